@@ -37,7 +37,8 @@ pub(crate) struct Analysis {
 }
 
 impl Analysis {
-    /// Sizes every workload, and decides its Action on `site`. Each sizing of `earlier` that still holds is kept.
+    /// Sizes every workload, and decides its Action on `site`. `workloads` must be sorted by name. Fails if `query` is
+    /// not valid. If there is an `earlier` Analysis, a workload for which nothing has changed since is not sized again.
     pub(super) fn new(
         advisor: &Advisor,
         workloads: Arc<[Workload]>,
@@ -68,7 +69,8 @@ impl Analysis {
         })
     }
 
-    /// Decides the Actions anew, for another site. No workload is sized again.
+    /// Returns a copy whose Actions are decided for another site. No workload is sized again, and the Actions are
+    /// reused if both sites offer the same.
     pub fn decided_on(&self, advisor: &Advisor, site: &Site) -> Self {
         let site = Arc::new(site.with_types(&self.site.spelling.in_history));
         let decided_workloads = if site.offers_the_same(&self.site) {
@@ -111,16 +113,16 @@ impl Analysis {
             .collect()
     }
 
-    /// Whether the clock has reached a run that was dated ahead, so that a new Analysis could differ.
+    /// Whether the clock has reached a start or an end that lay in the future when this Analysis was made, so that a
+    /// new one could differ. False if no run was dated in the future.
     pub fn has_expired(&self) -> bool {
         let now = chrono::Utc::now().timestamp_millis();
         self.sizings.iter().any(|sizing| sizing.has_expired(now))
     }
 }
 
-/// The recent time whose jobs decide the Actions. It ends at `as_of` or where the history does, whichever is first.
-///
-/// If neither moment is known, the period has no limits.
+/// Returns the 30 days whose jobs decide the Actions. They end at `as_of` or where the history does, whichever is
+/// first. If only one of these is known, they end there. If neither is, the period has no limits.
 fn period_to_replay(as_of: Option<i64>, history_ends_at: Option<i64>) -> Period {
     let end = match (as_of, history_ends_at) {
         (Some(as_of), Some(history_ends_at)) => as_of.min(history_ends_at),
@@ -133,7 +135,8 @@ fn period_to_replay(as_of: Option<i64>, history_ends_at: Option<i64>) -> Period 
     }
 }
 
-/// Decides each sized workload's Action on `site`, and gives the workload the hours of its whole history.
+/// Decides each sized workload's Action on `site`, and gives the workload the hours of its whole history. `sizings`
+/// must be sorted by workload name, and the result has the same order.
 fn decide_all(
     advisor: &Advisor,
     sizings: &[WorkloadSizing],

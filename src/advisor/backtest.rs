@@ -13,7 +13,8 @@ use crate::{
     usage::DecidedWorkload,
 };
 
-/// Backtests each workload that `query` asks about, on each GPU model that it ran on. The site plays no part.
+/// Checks the predictions against the real runs, for each workload that `query` asks about and each GPU model that it
+/// ran on. The site plays no part. Fails if `query` is not valid.
 pub(super) fn run(
     advisor: &Advisor,
     workloads: Arc<[Workload]>,
@@ -39,7 +40,8 @@ pub(super) fn run(
     Ok(backtest)
 }
 
-/// Adds one workload's runs on one GPU model: those of each setting apart, and then all together to test sharing.
+/// Adds to `backtest` the checks of one workload's runs on one GPU model. The runs of each setting, such as a batch
+/// size, are checked apart. Then all are used together to check the predictions for sharing a device.
 fn add_workload(
     backtest: &mut Backtest,
     tuner: &Tuner,

@@ -34,6 +34,7 @@ impl<'a> WorkloadSelector<'a> {
         self.pattern.is_some() && self.glob.is_none()
     }
 
+    /// Whether a workload's name equals the pattern, or matches it as a glob. True if there is no pattern.
     pub fn matches(&self, workload: &str) -> bool {
         let Some(pattern) = self.pattern else {
             return true;
@@ -93,7 +94,8 @@ pub(crate) struct WorkloadFilter<'a> {
 }
 
 impl<'a> WorkloadFilter<'a> {
-    /// Fails if the catalog cannot tell which GPU model the query means.
+    /// Takes the workload pattern, the GPU model and the period from `query`. A pattern or a model that is not given
+    /// lets all through. Fails if the catalog cannot tell which GPU model the query means.
     pub fn new(catalog: &Catalog, query: &'a Query) -> Result<Self> {
         let model = match &query.gpu {
             Some(name) => Some(
@@ -139,7 +141,8 @@ impl<'a> WorkloadFilter<'a> {
             .collect()
     }
 
-    /// Fails if the name or the model matches none of `all`. An empty history passes, unless a name was given.
+    /// Fails if the filter's workload pattern matches none of `all`, or if none of the matching workloads ran on the
+    /// filter's GPU model. With no pattern, an empty `all` passes.
     pub(super) fn check_matches_any(&self, all: &[DecidedWorkload]) -> Result<()> {
         let models_run_on = all
             .iter()

@@ -7,7 +7,8 @@ use crate::{
     model::{Outcome, Run, period::is_ahead},
 };
 
-/// Where the history ends: the last start or end of a run that is not ahead of the clock. None if there is none.
+/// Returns where the history ends: the latest start or end of any run, leaving out those that are ahead of the clock.
+/// None if no run has such a date.
 pub(crate) fn last_seen_at(workloads: &[Workload], now: i64) -> Option<i64> {
     workloads
         .iter()
@@ -29,9 +30,9 @@ pub(super) fn first_moment_ahead(workload: &Workload, now: i64) -> Option<i64> {
         .min()
 }
 
-/// The starts and ends of `runs` among which to look for the moments nearest to `now`. Undated runs have none.
-///
-/// Unpacking runs is slow, so their last end stands for all of them unless it is ahead of the clock.
+/// Returns the moments among which to look for the last one before `now` and the first one after. If the last end of
+/// `runs` is not ahead of the clock, that alone is returned, because unpacking runs is slow. Otherwise every known
+/// start and end is. Empty if no run has a date.
 fn moments_to_check(runs: &NamedRuns, now: i64) -> Vec<i64> {
     let Some(last_end) = runs.lasted.until else {
         return Vec::new();
@@ -45,9 +46,10 @@ fn moments_to_check(runs: &NamedRuns, now: i64) -> Vec<i64> {
         .collect()
 }
 
-/// Takes the date from each run that starts in the future, since that date is wrong.
+/// Clears the start of each run that starts in the future, since that date is wrong. A run that ran out of memory keeps
+/// its start.
 ///
-/// If most runs start in the future, this machine's clock may be what is wrong, and all keep their dates.
+/// If over half of the runs start in the future, this machine's clock may be what is wrong, and nothing is changed.
 pub(super) fn undate_runs_ahead(runs: &mut [Run], now: i64) {
     let runs_ahead = runs.iter().filter(|run| run.is_dated_ahead(now)).count();
     if 2 * runs_ahead > runs.len() {

@@ -39,7 +39,8 @@ impl HistoryFacts {
         known_models.count() > 1
     }
 
-    /// The catalog's GPU model, with the highest power draw in the history, if any run has a reading.
+    /// Returns the catalog's GPU model, with the highest power draw that the history shows for it, or None for that if
+    /// no run has a reading. A model that the catalog lacks is taken to have no MIG.
     ///
     /// Where the catalog lacks a profile's memory, the site's listing gives it. If neither does, it stays unknown.
     pub fn measured_gpu(&self, advisor: &Advisor, site: &Site, model: &str) -> Gpu {

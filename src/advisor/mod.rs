@@ -77,7 +77,7 @@ impl Advisor {
         }
     }
 
-    /// The name by which the targets file knows a workload, or None if no entry matches.
+    /// Returns the name by which the targets file knows a workload, or None if no entry matches.
     ///
     /// A workload's runs may be stored under several names, and a target for any of them holds for the whole workload.
     fn listed_as<'a>(&self, workload: &'a Workload) -> Option<&'a str> {
@@ -85,12 +85,14 @@ impl Advisor {
         self.targets.first_listed(names.map(|name| name.as_str()))
     }
 
-    /// The targets file's entry for a name that [`Self::listed_as`] gave. A workload that is not listed has none.
+    /// Returns the targets file's entry for a workload's name in that file. None if `listed_as` is None, or no entry
+    /// matches.
     fn target(&self, listed_as: Option<&str>) -> Option<&Target> {
         self.targets.find(listed_as?)
     }
 
-    /// Sizes every workload, and decides its Action on `site`.
+    /// Sizes every workload, and decides its Action on `site`. `workloads` must be sorted by name. Fails if `query` is
+    /// not valid.
     ///
     /// `earlier` only saves time: a workload that has not changed since that Analysis is not sized again.
     pub fn analyse(
@@ -103,7 +105,8 @@ impl Advisor {
         Analysis::new(self, workloads, site, query, earlier)
     }
 
-    /// The workloads that `query` asks about, with the hours of its period. Fails if its name or model matches none.
+    /// Returns the workloads that `query` asks about, each with the hours of the query's period. Fails if the query
+    /// names a workload or a GPU model that matches none.
     pub fn shown(&self, analysis: &Analysis, query: &Query) -> Result<Vec<DecidedWorkload>> {
         let filter = WorkloadFilter::new(&self.catalog, query)?;
         filter.check_matches_any(&analysis.decided_workloads)?;

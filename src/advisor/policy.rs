@@ -17,9 +17,11 @@ pub(crate) struct WrittenPolicy {
     pub text: String,
 }
 
-/// Writes the policy that has a scheduler pass on, or apply, the Actions of `analysis`.
+/// Writes the policy that has a scheduler pass on, or apply, the Actions of `analysis`. Fails if the mode is not valid,
+/// the scheduler has no policy, or the query's workload or GPU model matches nothing.
 ///
-/// `why_blind` says why migtune would not see a failure now, if it would not. The policy then applies nothing.
+/// `why_blind` is None if migtune would see a job's failure now. Otherwise it says why not, and the policy applies
+/// nothing.
 pub(crate) fn write_policy(
     advisor: &Advisor,
     analysis: &Analysis,
@@ -66,7 +68,8 @@ pub(crate) fn write_policy(
     Ok(WrittenPolicy { policy, text })
 }
 
-/// The Analysis in which a workload is taken to run under `scheduler` if neither its runs nor the site name one.
+/// Returns a copy of `analysis` in which a workload is taken to run under `scheduler` if neither its runs nor the site
+/// name one. The Actions are decided again only if that changes some workload's scheduler.
 fn assuming_scheduler(advisor: &Advisor, analysis: &Analysis, scheduler: Scheduler) -> Analysis {
     let site = &*analysis.site;
     let assumed = Site {

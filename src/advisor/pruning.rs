@@ -31,6 +31,7 @@ pub(crate) struct PruneCutoff {
 }
 
 impl PruneCutoff {
+    /// Whether the run ended before the cutoff. A run with no date is old only if `takes_undated` is set.
     fn is_old(self, run: &Run) -> bool {
         match run.ended_at() {
             Some(end) => end < self.before,
@@ -101,10 +102,10 @@ impl Pruner {
         Ok(deleted)
     }
 
-    /// For each of one workload's `runs`, whether pruning deletes it.
+    /// Returns, for each of one workload's `runs`, whether pruning deletes it. With `forget`, every old run is deleted.
     ///
-    /// An old run is spared if sizing measures against it, if the workload would fall apart without it, or if the
-    /// policy would forget a failure without it.
+    /// Otherwise an old run is spared if sizing measures against it, if jobs of different names would no longer be
+    /// recognised as one workload without it, or if the policy would forget a failure without it.
     fn mark_for_deletion(&self, workload: &Workload, runs: &[Run]) -> Vec<bool> {
         if self.cutoff.forget {
             return runs.iter().map(|run| self.cutoff.is_old(run)).collect();
@@ -113,14 +114,15 @@ impl Pruner {
             .iter()
             .map(|run| !self.cutoff.is_old(run))
             .collect_vec();
-        self.keep_anchors(runs, &mut kept);
-        keep_family_together(workload, runs, &mut kept);
-        self.keep_failures_standing(workload, runs, &mut kept);
+        self.keep_runs_that_sizing_needs(runs, &mut kept);
+        keep_enough_to_stay_one_workload(workload, runs, &mut kept);
+        self.keep_enough_to_remember_failures(workload, runs, &mut kept);
         kept.into_iter().map(|is_kept| !is_kept).collect()
     }
 
-    /// Marks as `kept` the runs that sizing measures against, on each GPU model.
-    fn keep_anchors(&self, runs: &[Run], kept: &mut [bool]) {
+    /// Sets `kept` to true for the runs that later sizing measures against, such as those on the largest profile, on
+    /// each GPU model. `kept` must have one entry for each run.
+    fn keep_runs_that_sizing_needs(&self, runs: &[Run], kept: &mut [bool]) {
         for (model, rows) in rows_by_model(runs) {
             let on_model = rows.iter().map(|row| &runs[*row]).collect_vec();
             let anchors = tuning::anchors(&self.advisor.gpu(model), &on_model);
@@ -130,8 +132,15 @@ impl Pruner {
         }
     }
 
-    /// Marks as `kept` enough runs that the same failures on slices count against the workload, on each GPU model.
-    fn keep_failures_standing(&self, workload: &Workload, runs: &[Run], kept: &mut [bool]) {
+    /// Sets `kept` to true for enough further runs that the policy holds the same failures on slices against the
+    /// workload after pruning. A GPU model is skipped if it loses no run, or no run failed on a slice there. `kept`
+    /// must have one entry for each run.
+    fn keep_enough_to_remember_failures(
+        &self,
+        workload: &Workload,
+        runs: &[Run],
+        kept: &mut [bool],
+    ) {
         let target = self.advisor.target(self.advisor.listed_as(workload));
         for (model, rows) in rows_by_model(runs) {
             let on_model = rows.iter().map(|row| &runs[*row]).collect_vec();
@@ -141,7 +150,7 @@ impl Pruner {
                 continue;
             }
             let tuner = Tuner::new(self.advisor.gpu(model), &self.advisor.prior);
-            let enough = enough_for_same_standing(&tuner, target, &on_model, kept_so_far);
+            let enough = runs_to_keep_for_same_standing(&tuner, target, &on_model, kept_so_far);
             for (row, is_kept) in rows.into_iter().zip(enough) {
                 kept[row] = is_kept;
             }
@@ -156,11 +165,12 @@ fn rows_by_model(runs: &[Run]) -> impl Iterator<Item = (&str, Vec<usize>)> {
         .into_iter()
 }
 
-/// Marks more of the latest runs as `kept`, until the kept runs alone still show that they are one workload.
+/// Sets `kept` to true for more runs, the latest first, until the kept runs alone are still recognised as one workload.
+/// An undated run counts as the oldest. Does nothing if all runs have one name.
 ///
-/// A workload whose jobs have different names is recognised from its runs. If it fell apart, the run with the highest
-/// peak would be spared, but would no longer count for the jobs with other names.
-fn keep_family_together(workload: &Workload, runs: &[Run], kept: &mut [bool]) {
+/// Jobs with different names are recognised as one workload from their runs. If they no longer were, the run with the
+/// highest memory peak would be spared, but would not count for the jobs with other names.
+fn keep_enough_to_stay_one_workload(workload: &Workload, runs: &[Run], kept: &mut [bool]) {
     if workload.members.len() == 1 {
         return;
     }
@@ -204,11 +214,12 @@ fn failed_on_slice(run: &Run) -> bool {
     is_on_slice(run) && has_failed(run, Kind::Batch)
 }
 
-/// Marks enough `runs` to keep that the policy watches and bars the workload just as it does with all of them.
+/// Returns, for each of `runs`, whether to keep it so that the policy watches the same failure and rules out the same
+/// size as it does with all of them.
 ///
-/// The first of these that is enough is returned: the runs already `kept`, those and the failures on slices, those and
-/// every run on a slice, or all runs.
-fn enough_for_same_standing(
+/// Tries these in turn, and returns the first that is enough: the runs already `kept`, those and the failures on
+/// slices, those and every run on a slice, and all runs.
+fn runs_to_keep_for_same_standing(
     tuner: &Tuner,
     target: Option<&Target>,
     runs: &[&Run],
@@ -235,7 +246,8 @@ fn also_keeping(runs: &[&Run], kept: &[bool], is_wanted: fn(&Run) -> bool) -> Ve
         .collect()
 }
 
-/// How a workload would stand with the policy if it had only these `runs`. With no runs, nothing is held against it.
+/// Returns which failures would count against a workload if it had only these `runs`. With no `target`, it is sized
+/// against the default one. With no runs, nothing is held against it.
 fn standing_of(tuner: &Tuner, target: Option<&Target>, runs: &[&Run]) -> Standing {
     if runs.is_empty() {
         return Standing::default();

@@ -38,7 +38,8 @@ pub(super) struct WorkloadSizing {
 }
 
 impl WorkloadSizing {
-    /// Whether the clock has reached a run that was dated ahead. A sizing with no such run never expires.
+    /// Whether the clock has reached a start or an end that lay in the future when the workload was sized. False if
+    /// there was none.
     pub fn has_expired(&self, now: i64) -> bool {
         match self.first_moment_ahead {
             Some(moment) => !is_ahead(moment, now),
@@ -93,7 +94,8 @@ pub(super) struct Sizer<'a> {
 }
 
 impl<'a> Sizer<'a> {
-    /// Fails if a target, a profile or another option of `query` is not valid.
+    /// Prepares to size workloads on each GPU model of the history, with one set of options for the workloads that
+    /// `query` names and one for the others. Fails if a target, a profile or another option of `query` is not valid.
     pub fn new(
         advisor: &'a Advisor,
         query: &'a Query,
@@ -125,11 +127,13 @@ impl<'a> Sizer<'a> {
         })
     }
 
-    /// One sizing for each workload and GPU model, in that order. `earlier` has the same order, and may be empty.
+    /// Returns one sizing for each workload and GPU model, and reuses those of `earlier` that still hold. `workloads`
+    /// must be sorted by name. `earlier` must be sorted by workload and then by model, as the result is, and may be
+    /// empty.
     ///
-    /// Where the bounds on a GPU model have often been missed, its track record widens them. That record is known only
-    /// once every workload is sized. So the earlier record is tried first, and a model whose record turns out to have
-    /// changed is sized again.
+    /// Where real runs on a GPU model have often exceeded the predicted bounds, that model's bounds are widened. How
+    /// much is known only once every workload is sized. So the earlier widening is tried first, and a model whose
+    /// widening turns out to have changed is sized again.
     pub fn size_all(
         mut self,
         workloads: &[Workload],
@@ -148,9 +152,8 @@ impl<'a> Sizer<'a> {
         self.size_each(workloads, &sizings)
     }
 
-    /// Widens each GPU model's bounds by its track record in `sizings`, and returns the models for which that is a change.
-    ///
-    /// A model with no track record is not widened.
+    /// Sets how much each GPU model's predicted bounds are widened, from how often real runs exceeded them in
+    /// `sizings`. A model with no such record is not widened. Returns the models whose widening changed.
     fn set_widening_from(&mut self, sizings: &[WorkloadSizing]) -> Vec<ArcStr> {
         let records = TrackRecord::by_model(sizings.iter().map(|sizing| &sizing.sized.advice));
         let mut changed_models = Vec::new();
@@ -168,7 +171,8 @@ impl<'a> Sizer<'a> {
         changed_models
     }
 
-    /// One pass, in parallel, over each workload on each GPU model that it ran on.
+    /// Sizes each workload on each GPU model that it ran on, in parallel, and reuses any sizing of `earlier` that still
+    /// holds. `earlier` must be sorted by workload and then by model.
     fn size_each(&self, workloads: &[Workload], earlier: &[WorkloadSizing]) -> Vec<WorkloadSizing> {
         let workloads_on_models = workloads
             .iter()
@@ -181,7 +185,8 @@ impl<'a> Sizer<'a> {
             .collect()
     }
 
-    /// The workload's earlier sizing on this GPU model if it has one that still holds, and otherwise a new one.
+    /// Returns the workload's sizing on this GPU model from `earlier`, if there is one and it still holds. Otherwise
+    /// sizes the workload anew. `earlier` must be sorted by workload and then by model.
     fn keep_or_size(
         &self,
         workload: &Workload,
@@ -203,7 +208,9 @@ impl<'a> Sizer<'a> {
         self.size(workload, &settings.tuner, model, options)
     }
 
-    /// Sizes a workload from its runs on one GPU model, against its entry in the targets file if it has one.
+    /// Sizes a workload from its runs on one GPU model, against its entry in the targets file if it has one. Also sums
+    /// up its failures, jobs and hours. Sizes on which it keeps failing are not advised, and a stray run that is dated
+    /// in the future is treated as undated.
     fn size(
         &self,
         workload: &Workload,
@@ -238,7 +245,10 @@ impl<'a> Sizer<'a> {
         let sized = SizedWorkload {
             gpu: gpu.clone(),
             current: gpu.id(&advice.current_profile),
-            is_named_by_evidence: has_recent_runs_under_another_name(workload, jobs.last_run_at),
+            has_recent_runs_under_another_name: has_recent_runs_under_another_name(
+                workload,
+                jobs.last_run_at,
+            ),
             jobs,
             standing,
             listed_as: listed_as.map(ArcStr::from),
@@ -270,7 +280,9 @@ fn has_recent_runs_under_another_name(workload: &Workload, last_run_at: Option<i
         .any(|member| member.name != workload.name && recent.includes(member.lasted))
 }
 
-/// The query's targets and options, with the operator's settings. Fails if any part of the query is not valid.
+/// Returns the options for sizing: the query's targets and options, with the operator's headroom and allowance for
+/// neighbours. Fails if any part of the query is not valid, or it names a profile that none of the history's models
+/// with MIG has.
 pub(super) fn sizing_options(
     advisor: &Advisor,
     query: &Query,

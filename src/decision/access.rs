@@ -35,6 +35,8 @@ struct QueueConditions {
 }
 
 impl QueueAccess {
+    /// Records one offer's queue, with any bar, doubt or quota on the way to it. A bar is ignored if the workload's
+    /// script asks for this profile today.
     fn new(profile: ProfileId, routed: &RoutedOffer, is_requested_profile: bool) -> Self {
         let conditions = QueueConditions {
             // Jobs that ask for the profile today have shown that they start there.
@@ -57,11 +59,13 @@ impl QueueAccess {
         }
     }
 
-    fn barred(&self) -> Option<Reason> {
+    /// Returns why the workload's jobs would never start in this queue, or None if nothing is known against it.
+    fn why_barred(&self) -> Option<Reason> {
         self.conditions.as_ref()?.barred
     }
 
-    fn doubt(&self) -> Option<Reason> {
+    /// Returns why the policy cannot be sure that the jobs would start in this queue, or None if it can.
+    fn why_in_doubt(&self) -> Option<Reason> {
         self.conditions.as_ref()?.doubt
     }
 }
@@ -72,10 +76,13 @@ pub(super) struct OfferAccess {
 }
 
 impl OfferAccess {
+    /// Finds the queues that a workload's jobs could join on the site, for each profile and best first. If its Slurm
+    /// script already leads to an offer of a profile, the other offers of that profile are left out. A site that is not
+    /// known has no queues.
     pub fn of(sized: &SizedWorkload, site: &Site) -> Self {
         let mut queues = Vec::new();
         for profile in sized.gpu.ids() {
-            let mut offers = routes::ranked(sized, site, profile, MOST_PLACES);
+            let mut offers = routes::routes_best_first(sized, site, profile, MOST_PLACES);
             // Slurm never starts a job outside the partition that its script names.
             let is_held_by_script = offers.iter().any(|routed| {
                 routed.is_requested && routed.offer.resource_kind == ResourceKind::Gres
@@ -93,47 +100,54 @@ impl OfferAccess {
         }
     }
 
-    fn all(&self, profile: ProfileId) -> impl Iterator<Item = &QueueAccess> {
+    /// Returns the queues of one profile, best first, including those that are barred to the workload.
+    fn queues_of(&self, profile: ProfileId) -> impl Iterator<Item = &QueueAccess> {
         self.queues
             .iter()
             .filter(move |access| access.profile == profile)
     }
 
-    fn open(&self, profile: ProfileId) -> impl Iterator<Item = &QueueAccess> {
-        self.all(profile).filter(|access| access.barred().is_none())
+    /// Returns the queues of one profile in which the workload's jobs could start, best first.
+    fn open_queues_of(&self, profile: ProfileId) -> impl Iterator<Item = &QueueAccess> {
+        self.queues_of(profile)
+            .filter(|access| access.why_barred().is_none())
     }
 
     /// Whether the workload's jobs could start on some offer of a profile. False if the site has none.
     pub fn is_open(&self, profile: ProfileId) -> bool {
-        self.open(profile).next().is_some()
+        self.open_queues_of(profile).next().is_some()
     }
 
-    /// Whether some open offer of a profile also has a route that is not in doubt.
+    /// Whether the workload's jobs are sure to start on some offer of a profile, as they must be if the policy is to
+    /// send them there. False if the site has no such offer.
     pub fn is_open_to_policy(&self, profile: ProfileId) -> bool {
-        self.open(profile).any(|access| access.doubt().is_none())
+        self.open_queues_of(profile)
+            .any(|access| access.why_in_doubt().is_none())
     }
 
     /// Why a profile's best offer is not open to the workload. None if it is open, or the site has none.
-    pub fn barred(&self, profile: ProfileId) -> Option<Reason> {
-        self.all(profile).next()?.barred()
+    pub fn why_barred(&self, profile: ProfileId) -> Option<Reason> {
+        self.queues_of(profile).next()?.why_barred()
     }
 
     /// Why the policy may not take the route to a profile's best open offer. None if it may, or none is open.
-    pub fn doubt(&self, profile: ProfileId) -> Option<Reason> {
-        self.open(profile).next()?.doubt()
+    pub fn why_in_doubt(&self, profile: ProfileId) -> Option<Reason> {
+        self.open_queues_of(profile).next()?.why_in_doubt()
     }
 
     /// The namespace's quota on a profile's best open offer. None if it has none, or no offer is open.
     pub fn quota(&self, profile: ProfileId) -> Option<Quota> {
-        self.open(profile).next()?.conditions.as_ref()?.quota
+        let best = self.open_queues_of(profile).next()?;
+        best.conditions.as_ref()?.quota
     }
 
-    /// The open queues of every profile. Where a profile `must_be_sure`, the queues in doubt are left out.
+    /// Returns each queue that is not barred to the workload, as its profile and its number. For a profile for which
+    /// `must_be_sure` is true, a queue that the jobs are not sure to reach is left out too.
     pub fn queues(&self, must_be_sure: impl Fn(ProfileId) -> bool) -> Box<[(ProfileId, u32)]> {
         self.queues
             .iter()
-            .filter(|access| access.barred().is_none())
-            .filter(|access| access.doubt().is_none() || !must_be_sure(access.profile))
+            .filter(|access| access.why_barred().is_none())
+            .filter(|access| access.why_in_doubt().is_none() || !must_be_sure(access.profile))
             .map(|access| (access.profile, access.queue))
             .dedup()
             .collect()

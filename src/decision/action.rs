@@ -54,11 +54,14 @@ pub(crate) struct Action {
 }
 
 impl Action {
+    /// Decides a workload's Action. It starts as the change of size, or as `Keep` if the workload is not replayed. A
+    /// `Keep` with no reason becomes `Measure` if a reading could allow a smaller size. Waste that matters more then
+    /// replaces the Action's kind and the hours that it frees, but not the profile to ask for.
     pub(super) fn of(on_site: &WorkloadOnSite, site: &Site) -> Self {
         let sized = on_site.sized;
         let mut action = Self::keep(on_site);
         if let Some(resize) = Resize::of(on_site, site) {
-            action.change_size(resize, on_site);
+            action.apply_resize(resize, on_site);
         }
         action.choose_policy_slice(sized, site);
 
@@ -67,7 +70,8 @@ impl Action {
             action.kind = ActionKind::Measure;
             action.frees = Some(FreedHours::Part(question.part_savable));
         }
-        if let Some(Waste { kind, frees }) = waste::outranking(sized, action.hours_expected(sized))
+        if let Some(Waste { kind, frees }) =
+            waste::waste_that_outranks_resizing(sized, action.hours_expected(sized))
         {
             action.kind = kind;
             action.frees = Some(frees);
@@ -75,7 +79,9 @@ impl Action {
         action
     }
 
-    /// The Action that changes nothing.
+    /// Returns an Action that changes nothing and has no profile, reason or saving. It carries what is already settled
+    /// of the workload, such as its policy limit and its trial. A workload without `needs` has no choices, and no room
+    /// is counted on for one that was not replayed.
     fn keep(on_site: &WorkloadOnSite) -> Self {
         let was_replayed = on_site.settled.is_some();
         Self {
@@ -99,7 +105,10 @@ impl Action {
         }
     }
 
-    fn change_size(&mut self, resize: Resize, on_site: &WorkloadOnSite) {
+    /// Makes this Action the given change of size: sets its kind, profiles and reason, and the fraction of the
+    /// workload's hours that it frees, which is None if there is no saving to estimate. If the request is to change,
+    /// also sets who changes it. That is the owner, unless the policy is expected to.
+    fn apply_resize(&mut self, resize: Resize, on_site: &WorkloadOnSite) {
         self.kind = resize.kind;
         self.profile = Some(resize.about);
         self.ideal = Some(resize.ideal);
@@ -115,7 +124,8 @@ impl Action {
         }
     }
 
-    /// The GPU-hours that the Action can be expected to free, given that a measurement may come to nothing.
+    /// Returns the GPU-hours that the Action can be expected to free, or 0 if they are unknown. The hours of a
+    /// `Measure` are discounted, since a measurement may come to nothing.
     fn hours_expected(&self, sized: &SizedWorkload) -> f64 {
         let hours = sized.hours_freed(self.frees);
         if self.kind == ActionKind::Measure {
@@ -125,8 +135,8 @@ impl Action {
         }
     }
 
-    /// The profile that the workload's jobs are to ask for today, whether or not that is a change.
-    /// None if the workload is at risk and has nothing better to ask for, or its profile is not known.
+    /// Returns the profile that the workload's jobs are to ask for today: the Action's new one, or else the current
+    /// one. Without a new one, it is None if the current one is unknown, or risks a missed target or being killed.
     pub fn to_ask_for(self, sized: &SizedWorkload) -> Option<ProfileId> {
         if self.ask.is_some() || sized.advice.is_at_risk() {
             self.ask
@@ -135,7 +145,12 @@ impl Action {
         }
     }
 
-    /// The policy names the Action's own slice, if that gains on a whole GPU and the site has one that is open to the job.
+    /// Sets `policy_slice` to the profile that the workload is to ask for today, if the policy may name that. The
+    /// policy must not be off, and the profile must meet the targets, take less GPU time than a whole GPU, and be in
+    /// service if the site is known. A profile that is unknown or has no estimate is not set.
+    ///
+    /// If the jobs could never start on the profile, turns the policy off for the workload instead. If they are not
+    /// sure to start, sets the slice but lowers the policy to advising.
     fn choose_policy_slice(&mut self, sized: &SizedWorkload, site: &Site) {
         let Some(profile) = self.to_ask_for(sized) else {
             return;
@@ -161,7 +176,8 @@ impl Action {
     }
 }
 
-/// What keeps a workload on its size for want of a reading. None if its hours are too few for the trouble, or unknown.
+/// Returns the missing reading that keeps a workload on its current size. None if there is none, or the GPU-hours of
+/// the runs that the advice is about are unknown or too few to be worth a measurement.
 fn question_worth_settling(sized: &SizedWorkload) -> Option<OpenQuestion> {
     if sized.held.now? < WORTH_MEASURING {
         return None;

@@ -28,8 +28,8 @@ pub(crate) struct RecordedWaits {
 }
 
 impl RecordedWaits {
-    /// Counts a job's wait, unless that is not known. A job of several devices waits for all of them, which says little
-    /// of one, so it is left out too.
+    /// Adds a job's wait in the real queue to the total. Does nothing if the wait is unknown, or if the job takes
+    /// several devices, since waiting for several says little about waiting for one.
     pub fn add(&mut self, job: &Arrival) {
         if job.devices == 1
             && let Some(waited_ms) = job.waited_ms
@@ -39,7 +39,7 @@ impl RecordedWaits {
         }
     }
 
-    /// None if no wait was counted.
+    /// Returns the mean wait in milliseconds, or None if no wait was counted.
     pub fn mean_ms(self) -> Option<f64> {
         if self.jobs == 0 {
             return None;
@@ -48,8 +48,14 @@ impl RecordedWaits {
     }
 }
 
-/// Closes slow queues and full quotas to the policy. The workloads are those on one GPU model, at least one.
-pub(super) fn close_slices(workloads: &mut [&mut WorkloadOnSite], context: DecisionContext) {
+/// Records in each workload's `closed` the slices to which the policy may not send it, because the real queue is slow
+/// or the quota is too small. Where the policy chooses the profile, also removes those slices from its choices.
+///
+/// `workloads` must not be empty, and must all be on one GPU model.
+pub(super) fn close_slices_to_policy(
+    workloads: &mut [&mut WorkloadOnSite],
+    context: DecisionContext,
+) {
     // A history without dates shows no recent waits.
     if let Some(until) = context.replayed.until {
         close_slow_queues(workloads, until);
@@ -72,7 +78,8 @@ pub(super) fn close_slices(workloads: &mut [&mut WorkloadOnSite], context: Decis
     }
 }
 
-/// The waits of the jobs that started in the two days before `until`, by the profile that they held.
+/// Adds up the real waits of the jobs that started in the two days before `until`, by the profile that they held. A job
+/// whose profile or wait is unknown, or that took several devices, is not counted.
 fn recent_waits(
     workloads: &[&mut WorkloadOnSite],
     until: i64,
@@ -95,8 +102,9 @@ fn recent_waits(
     waits
 }
 
-/// Closes each profile whose jobs have lately waited much longer than those for a whole GPU.
-/// If no wait for a whole GPU is known, it counts as none.
+/// Forbids the policy each profile whose jobs waited much longer than those for a whole GPU, in the two days before
+/// `until`. A workload that is on the profile already tolerates a longer wait. A profile with too few known waits stays
+/// open, and an unknown wait for a whole GPU counts as 0.
 fn close_slow_queues(workloads: &mut [&mut WorkloadOnSite], until: i64) {
     let waits = recent_waits(workloads, until);
     let for_whole = waits.get(&workloads[0].sized.gpu.whole());
@@ -118,8 +126,8 @@ fn close_slow_queues(workloads: &mut [&mut WorkloadOnSite], until: i64) {
     }
 }
 
-/// The most jobs that were submitted and had not ended at any one moment. It is at least 1, even without jobs.
-fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
+/// Returns the most jobs that were waiting or running at any one moment. The result is at least 1, even without jobs.
+fn most_jobs_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
     let changes = jobs
         .flat_map(|job| [(job.submitted_at, 1), (job.ended_at(), -1)])
         .sorted_unstable();
@@ -132,8 +140,9 @@ fn most_at_once(jobs: impl Iterator<Item = Arrival>) -> usize {
     most as usize
 }
 
-/// Closes a slice to each workload whose pods would not all fit in its namespace's quota, since Kubernetes refuses such
-/// a pod. Workloads that are on the slice already have the first right to it. Without a quota, nothing is closed.
+/// Forbids the policy to send a workload to `slice` if its pods would not all fit in its namespace's quota, since
+/// Kubernetes refuses such a pod. Workloads that are on the slice already get their part of the quota first, and then
+/// those that the policy may move there. A workload without a quota is left alone.
 fn close_full_quotas(workloads: &mut [&mut WorkloadOnSite], slice: ProfileId, replayed: Period) {
     let mut promised_by_namespace = BTreeMap::<&str, usize>::new();
     let newcomers_last = workloads
@@ -156,7 +165,7 @@ fn close_full_quotas(workloads: &mut [&mut WorkloadOnSite], slice: ProfileId, re
         } else {
             quota.used.max(*promised)
         };
-        let needed = most_at_once(sized.jobs.jobs_in(replayed));
+        let needed = most_jobs_at_once(sized.jobs.jobs_in(replayed));
         if in_use + needed <= quota.hard {
             *promised = in_use + needed;
         } else {
@@ -165,9 +174,10 @@ fn close_full_quotas(workloads: &mut [&mut WorkloadOnSite], slice: ProfileId, re
     }
 }
 
-/// A policy has space for only so many workloads. Those that hold most get it, and the others are left to their owners.
-/// Unknown hours count as none.
-pub(super) fn share_out_policy(workloads: &mut [WorkloadOnSite], site: &Site) {
+/// Lowers to `Advise` the limit of each workload that does not fit in its scheduler's policy, whose size is limited.
+/// Only workloads that the policy could send to a slice take space, and those that held most GPU-hours get it first.
+/// Unknown hours count as 0.
+pub(super) fn only_advise_where_policy_is_full(workloads: &mut [WorkloadOnSite], site: &Site) {
     let held = |on_site: &WorkloadOnSite| on_site.sized.held.all.unwrap_or(0.0);
     let largest_first = workloads
         .iter_mut()

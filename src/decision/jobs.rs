@@ -28,7 +28,8 @@ pub(crate) struct WorkloadJobs {
     jobs: Box<[Arrival]>,
     /// The last moment of any run, in epoch milliseconds. None if no run has a date that can be believed.
     pub last_run_at: Option<i64>,
-    /// Whether any run has a start and a length, so that it could be replayed.
+    /// Whether any run other than a trial has a start, and has a length or is still running. A run that is dated in the
+    /// future counts too, so `jobs` may be empty even if this is true.
     pub is_dated: bool,
     /// Whether any run says when it was submitted, so that its real wait is known.
     pub has_submissions: bool,
@@ -40,7 +41,7 @@ pub(crate) struct WorkloadJobs {
     /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
     /// Whether the latest job came from a shell, Docker or a scheduler that migtune does not know.
-    pub is_started_otherwise: bool,
+    pub is_from_unsupported_launcher: bool,
     /// For how long the workload may pause and still be expected back. None if `last_run_at` is unknown.
     pub(super) patience_ms: Option<i64>,
 }
@@ -54,8 +55,12 @@ pub(crate) struct PerDeviceTotal {
 }
 
 impl WorkloadJobs {
-    /// Sums up a workload's runs on one GPU model. A run that starts after `now` has a wrong date, so it is not
-    /// replayed, and does not count as the last run.
+    /// Sums up a workload's runs on one GPU model: the jobs to replay, how they are submitted, and how long the
+    /// workload may pause.
+    ///
+    /// A run that starts after `now` has a wrong date. It is not replayed and does not count as the last run, but it
+    /// counts for the other fields. If no run has a usable date, there is no last run and no limit on a pause, and
+    /// every run counts as recent.
     pub fn of(gpu: &Gpu, advice: &Advice, standing: &Standing, runs: &[&Run], now: i64) -> Self {
         let last_run_at = last_run_at(runs, now);
         let recent = Period {
@@ -71,13 +76,14 @@ impl WorkloadJobs {
             cpus: total_per_device(runs, |run| run.cpus.get()),
             host_memory_mib: total_per_device(runs, |run| run.host_memory_mib.get()),
             usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
-            is_started_otherwise: is_started_otherwise(runs),
+            is_from_unsupported_launcher: is_from_unsupported_launcher(runs),
             latest_job_id: latest_job_id(runs),
             patience_ms: last_run_at.map(|last| patience_ms(advice.kind, runs, last)),
         }
     }
 
-    /// The jobs that ran within a period, as they stood at its end. An open end of the period leaves no job out.
+    /// Returns the jobs that ran at some time within `period`. A job that outlasted the period is cut off at the
+    /// period's end. An open end of the period leaves no job out.
     pub fn jobs_in(&self, period: Period) -> impl Iterator<Item = Arrival> + Clone {
         let started = self
             .jobs
@@ -86,8 +92,9 @@ impl WorkloadJobs {
         started.filter(move |job| period.since.is_none_or(|since| job.ended_at() >= since))
     }
 
-    /// Whether, at `moment`, the workload has paused for no longer than it may. True if `moment` or the date of the
-    /// last run is unknown, since nothing then shows that the workload has stopped.
+    /// Whether more of the workload's jobs can still be expected at `moment`: its last run was no more than
+    /// `patience_ms` ago. True if `moment` or the date of the last run is unknown, since nothing then shows that the
+    /// workload has stopped.
     pub(super) fn is_expected_back_at(&self, moment: Option<i64>) -> bool {
         match (moment, self.last_run_at, self.patience_ms) {
             (Some(moment), Some(last_run_at), Some(patience_ms)) => {
@@ -98,8 +105,8 @@ impl WorkloadJobs {
     }
 }
 
-/// The latest moment at which any run was seen. Runs with no date, or one after `now`, are passed over, and None means
-/// that no run is left.
+/// Returns the latest moment at which any run ended or was last seen. Runs with no date, or that start after `now`, are
+/// left out. None if that leaves no run.
 fn last_run_at(runs: &[&Run], now: i64) -> Option<i64> {
     runs.iter()
         .filter(|run| !run.is_dated_ahead(now))
@@ -107,8 +114,9 @@ fn last_run_at(runs: &[&Run], now: i64) -> Option<i64> {
         .max()
 }
 
-/// For how long a workload may pause and still be expected back: a week, or twice its longest gap between two starts if
-/// that is more. With fewer than two dated starts, a session or a service gets the week, and any other job a day.
+/// Returns how long a workload may pause and still be expected back: a week, or twice its longest gap between two
+/// starts if that is more. Trials and undated runs are left out. With fewer than two starts, a session or a service
+/// gets a week, and any other workload a day.
 fn patience_ms(kind: Kind, runs: &[&Run], last_run_at: i64) -> i64 {
     let starts = runs
         .iter()
@@ -127,7 +135,8 @@ fn patience_ms(kind: Kind, runs: &[&Run], last_run_at: i64) -> i64 {
     }
 }
 
-/// The jobs for the replay of queues: one for each run that can be replayed, and is not dated after `now`.
+/// Returns one job for the replay from each run. Leaves out trials, runs with no start or with one after `now`, ended
+/// runs whose length is unknown, and runs whose length is impossible.
 fn arrivals(gpu: &Gpu, kind: Kind, runs: &[&Run], now: i64) -> Box<[Arrival]> {
     let mut jobs = Vec::with_capacity(runs.len());
     for run in runs {
@@ -200,7 +209,8 @@ fn joins_queue_at(run: &Run, counted_from: i64) -> i64 {
     }
 }
 
-/// Whether the job had ended where the history ends. A run whose outcome is unknown had.
+/// Returns whether the job has ended, is still running, or is a running service. A run whose outcome is unknown counts
+/// as ended.
 fn job_state(run: &Run, kind: Kind) -> JobState {
     match (run.outcome, kind) {
         (Outcome::Running, Kind::Service) => JobState::Serving,
@@ -236,9 +246,11 @@ fn total_per_device(runs: &[&Run], amount: fn(&Run) -> Option<f64>) -> PerDevice
     PerDeviceTotal { sum, runs: count }
 }
 
-/// How the workload's next job is likely to be submitted. The account, partition, QOS and node are the latest that its
-/// owner chose. The amounts are the largest among the `recent` runs, since old limits say nothing of the next job.
-/// Whatever no run reports is None.
+/// Returns how the workload's next job is likely to be submitted. The account, partition, QOS and node are the latest
+/// that its owner chose. The time limit, CPUs and RAM are the largest among the runs that are `recent` or have no date,
+/// since old limits say nothing of the next job.
+///
+/// If no such run has a time limit, the longest one's length is used. Anything else that no run reports is None.
 fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> UsualRequest {
     let owners_runs = runs
         .iter()
@@ -273,7 +285,7 @@ fn has_owners_request(run: &Run, is_placed_by_policy: bool) -> bool {
     !is_placed_by_policy || run.profile == FULL
 }
 
-/// Whether any of the run lies within the period. A run with no date may, so it counts.
+/// Whether any part of the run lies within the period. True for a run with no date.
 fn may_be_within(period: Period, run: &Run) -> bool {
     run.started_at.is_none() || period.includes(Period::lasted_by(run))
 }
@@ -315,9 +327,9 @@ fn latest_job_id(runs: &[&Run]) -> Option<ArcStr> {
     latest.job_id.clone()
 }
 
-/// Whether the latest job, trials apart, was started by something that migtune has no request line for, such as a shell
-/// or Docker. False if the run does not say what started it.
-fn is_started_otherwise(runs: &[&Run]) -> bool {
+/// Whether the latest job, other than a trial, was started by something that migtune cannot write a request for, such
+/// as a shell or Docker. False if there is no such job, or it does not say what started it.
+fn is_from_unsupported_launcher(runs: &[&Run]) -> bool {
     let ordinary_runs = runs.iter().copied().filter(|run| !run.is_trial());
     let Some(latest) = latest_run(ordinary_runs, |run| run.scheduler.as_deref()) else {
         return false;

@@ -42,19 +42,23 @@ pub(crate) struct DecisionContext<'a> {
     pub replayed: Period,
 }
 
-/// Returns one Action for each workload, in the same order. The workloads are ordered by name.
+/// Returns one Action for each workload, in the same order. `sized_workloads` must be sorted by workload name, so that
+/// one workload's entries for different GPU models are next to each other.
 pub(crate) fn decide(sized_workloads: &[&SizedWorkload], context: DecisionContext) -> Vec<Action> {
     let mut all = workloads_on_site(sized_workloads, context);
-    for on_one_model in on_site::by_model(&mut all, context.site) {
-        settle(on_one_model, context);
+    for on_one_model in on_site::replayed_by_model(&mut all, context.site) {
+        find_room_on_one_model(on_one_model, context);
     }
     all.into_iter()
         .map(|on_site| Action::of(&on_site, context.site))
         .collect()
 }
 
-/// Replays the jobs of one GPU model, and records for each workload the profile that has room for it and any trial.
-fn settle(mut workloads: Vec<&mut WorkloadOnSite>, context: DecisionContext) {
+/// Replays the jobs of one GPU model on the site. Records in each workload the profile on which it found room, its
+/// trial if it gets one, and the profiles that are never free for it.
+///
+/// `workloads` must not be empty, must all be on one GPU model, and must each have `needs`.
+fn find_room_on_one_model(mut workloads: Vec<&mut WorkloadOnSite>, context: DecisionContext) {
     let gpu = workloads[0].sized.gpu.clone();
     let read_only = workloads.iter().map(|on_site| &**on_site).collect_vec();
     let mut jobs = ReplayedJobs::of(&read_only, context.replayed);
@@ -73,7 +77,7 @@ fn settle(mut workloads: Vec<&mut WorkloadOnSite>, context: DecisionContext) {
             .filter(|profile| full_queues.contains(&pools.queue(needs, *profile)));
         never_free.push(profiles.collect());
     }
-    let trials = trials::with_room(&read_only, jobs, &pools, &settled.by_policy);
+    let trials = trials::choose_trials(&read_only, jobs, &pools, &settled.by_policy);
     for (index, on_site) in workloads.iter_mut().enumerate() {
         on_site.settled = Some(settled.by_all[index]);
         on_site.trial = trials[index];

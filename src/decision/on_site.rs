@@ -50,7 +50,11 @@ struct MoverAndChoices {
     profiles: ProfileSet,
 }
 
-/// Places each workload on the site, with all that keeps the policy off a slice. The workloads are ordered by name.
+/// Works out, for each workload on each GPU model, which profiles it may ask for on the site and who would change its
+/// request. Also records where the policy may not move it: because the policy is full, a queue is slow, or a quota is
+/// too small. A system pod, or a workload whose current profile is unknown, gets no `needs` and is not replayed.
+///
+/// `sized_workloads` must be sorted by workload name. The result has the same order.
 pub(crate) fn workloads_on_site<'a>(
     sized_workloads: &[&'a SizedWorkload],
     context: DecisionContext,
@@ -61,20 +65,21 @@ pub(crate) fn workloads_on_site<'a>(
             all.push(WorkloadOnSite::new(sized, on_each_model, context));
         }
     }
-    closures::share_out_policy(&mut all, context.site);
+    closures::only_advise_where_policy_is_full(&mut all, context.site);
     for on_site in &mut all {
         if let Some(current) = on_site.sized.replayed_profile() {
             on_site.needs = Some(Arc::new(on_site.job_needs(current, context.site)));
         }
     }
-    for mut on_one_model in by_model(&mut all, context.site) {
-        closures::close_slices(&mut on_one_model, context);
+    for mut on_one_model in replayed_by_model(&mut all, context.site) {
+        closures::close_slices_to_policy(&mut on_one_model, context);
     }
     all
 }
 
-/// The workloads that take part in the replay, in one group for each GPU model that the site has.
-pub(super) fn by_model<'all, 'a>(
+/// Groups the workloads by GPU model, with the groups in no fixed order. Leaves out a workload that has no `needs`, and
+/// so is not replayed, or whose model the site lacks.
+pub(super) fn replayed_by_model<'all, 'a>(
     all: &'all mut [WorkloadOnSite<'a>],
     site: &Site,
 ) -> impl Iterator<Item = Vec<&'all mut WorkloadOnSite<'a>>> + use<'all, 'a> {
@@ -85,6 +90,8 @@ pub(super) fn by_model<'all, 'a>(
 }
 
 impl<'a> WorkloadOnSite<'a> {
+    /// Works out what one workload's own runs allow on the site. What depends on other workloads is left empty.
+    /// `on_each_model` has the same workload on every GPU model that it ran on, `sized` among them.
     fn new(
         sized: &'a SizedWorkload,
         on_each_model: &[&SizedWorkload],
@@ -95,17 +102,20 @@ impl<'a> WorkloadOnSite<'a> {
             sized,
             policy_limit: policy_limit::of(sized, on_each_model, &access, context),
             access,
-            never_free: ProfileSet::default(),
-            closed: Vec::new(),
             is_recurring: sized.jobs.is_expected_back_at(context.replayed.until),
             will_do: sized.profiles_that_will_do(),
+            // `workloads_on_site` fills these in, once every workload's policy limit is known.
             needs: None,
+            closed: Vec::new(),
+            // `decide` fills these in from the replay.
+            never_free: ProfileSet::default(),
             settled: None,
             trial: None,
         }
     }
 
-    /// Who is counted on to change the workload's request. None if nobody is.
+    /// Returns who is expected to change the workload's request: the policy or its owner. None if nobody is, or the
+    /// workload is not replayed.
     pub fn mover(&self) -> Option<Mover> {
         self.needs.as_ref()?.mover
     }
@@ -116,9 +126,11 @@ impl<'a> WorkloadOnSite<'a> {
         Some(*reason)
     }
 
-    /// Whether the replay should keep room for a change of the workload's request.
+    /// Whether the replay should keep room for a change of the workload's request. More of its jobs must be expected,
+    /// and they must be ones that the replay can run singly: with dates, on devices of their own, and not a service
+    /// that is sized for a rate.
     ///
-    /// Nobody changes the request of a one-off job, and no room is set aside for advice that is only something to try.
+    /// No room is kept for advice to shrink that is not firm, or after a failure that nothing explains.
     fn can_be_counted_on(&self) -> bool {
         let sized = self.sized;
         let advice = &sized.advice;
@@ -131,7 +143,8 @@ impl<'a> WorkloadOnSite<'a> {
             && is_replayed_job_by_job
     }
 
-    /// The slices that will do, that gain on a whole GPU, and that the policy can ask for safely.
+    /// Returns the slices to which the policy could send the workload: those that meet its needs, take less GPU time
+    /// than a whole GPU, and have a queue that its jobs are sure to reach.
     pub(super) fn slices_for_policy(&self) -> ProfileSet {
         self.will_do
             .iter()
@@ -140,7 +153,9 @@ impl<'a> WorkloadOnSite<'a> {
             .collect()
     }
 
-    /// Whether the policy gave the workload its slice, and will not do so again.
+    /// Whether the policy gave the workload its slice, and will not do so again. That is so while a failure on a slice
+    /// is being watched, or if the workload still recurs and the policy may no longer rewrite its requests. On a site
+    /// that is not known, only a failure counts.
     pub(super) fn is_dropped_by_policy(&self, site: &Site) -> bool {
         let standing = &self.sized.standing;
         let is_beyond_policy =
@@ -148,7 +163,13 @@ impl<'a> WorkloadOnSite<'a> {
         standing.is_placed_by_policy && (standing.watched.is_some() || is_beyond_policy)
     }
 
-    /// Who chooses the workload's profile, and among which. None if its jobs are expected to go on as they do.
+    /// Returns who would change the workload's request, and the profiles among which they may choose. None if its jobs
+    /// are expected to go on as they do.
+    ///
+    /// The only choice is a whole GPU once the policy has dropped the workload, or a recurring workload has failed for
+    /// no known reason. The policy chooses if it may rewrite the request, and has placed the workload already or could
+    /// send it from a whole GPU to a slice. Otherwise the owner chooses, and may also stay on `current` unless the
+    /// workload risks a missed target or being killed there.
     fn mover_and_choices(&self, current: ProfileId, site: &Site) -> Option<MoverAndChoices> {
         let sized = self.sized;
         let whole = sized.gpu.whole();
@@ -188,7 +209,9 @@ impl<'a> WorkloadOnSite<'a> {
         })
     }
 
-    /// What the replay must know of the workload. A profile without an estimate is taken to be as fast as the reference.
+    /// Returns what the replay must know of the workload: which profiles it may ask for, who chooses, which queues it
+    /// can join, and how fast it runs on each profile. A profile without an estimate gets a slowdown of 1, and counts
+    /// as meeting the target.
     fn job_needs(&self, current: ProfileId, site: &Site) -> JobNeeds {
         let gpu = &self.sized.gpu;
         let candidates = PerProfile::new(gpu, |profile| self.sized.candidate(profile));
@@ -219,7 +242,8 @@ impl<'a> WorkloadOnSite<'a> {
     }
 }
 
-/// Whether a job is expected to meet its target on a profile. A profile without an estimate counts as on target.
+/// Whether a job is likely to meet its target on a profile, and is not known to need more memory than that has. True if
+/// there is no estimate for the profile.
 fn is_on_target(candidate: Option<&Candidate>) -> bool {
     match candidate {
         Some(slice) => slice.likely_meets_target && slice.memory != Memory::TooSmall,

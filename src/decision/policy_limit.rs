@@ -39,13 +39,16 @@ impl PolicyLimit {
         }
     }
 
-    /// False on each GPU model but the one on which the workload held most. The policy has one entry for a name.
+    /// Whether this limit is for the GPU model on which the workload held most hours. A policy has one entry for each
+    /// workload name, so it leaves out the workload's other models.
     pub fn is_on_main_model(&self) -> bool {
         self.why != Some(Reason::MostlyOnOtherModel)
     }
 }
 
-/// `on_each_model` is the same workload on every GPU model, `sized` among them.
+/// Returns how far the policy may go with a workload, and why no further: say nothing, only advise, move the jobs that
+/// opt in, or move all. The strictest rule that holds decides. `on_each_model` has the same workload on every GPU model
+/// that it ran on, `sized` among them.
 pub(super) fn of(
     sized: &SizedWorkload,
     on_each_model: &[&SizedWorkload],
@@ -76,7 +79,9 @@ pub(super) fn of(
     }
 }
 
-/// Why the policy is to say nothing to the workload's jobs. None if no such rule holds.
+/// Returns the first reason why the policy is to say nothing to the workload's jobs, or None if there is none.
+/// `on_each_model` has the same workload on every GPU model, since a failure on any of them counts. A workload without
+/// dates is not taken to have stopped running.
 fn reason_to_leave_out(
     sized: &SizedWorkload,
     on_each_model: &[&SizedWorkload],
@@ -111,7 +116,8 @@ fn reason_to_leave_out(
     }
 }
 
-/// Why the policy may tell the workload's jobs of a slice, but not send them there. None if no such rule holds.
+/// Returns the first reason why the policy may tell the workload's jobs of a slice, but not send them there. None if
+/// there is none. An unknown site, undated runs, and a batch job's unknown length are each such a reason.
 fn reason_only_to_advise(
     sized: &SizedWorkload,
     access: &OfferAccess,
@@ -121,7 +127,7 @@ fn reason_only_to_advise(
     let lacks_length = advice.kind == Kind::Batch && advice.metric != Metric::DurationS;
     if !context.site.is_known() {
         Some(Reason::SiteUnknown)
-    } else if sized.jobs.is_started_otherwise {
+    } else if sized.jobs.is_from_unsupported_launcher {
         Some(Reason::StartedByOtherScheduler)
     } else if sized.wish == Some(Mode::Advise) {
         Some(Reason::OnlyToBeAdvised)
@@ -139,14 +145,15 @@ fn reason_only_to_advise(
         Some(Reason::NotCountedOnAfterPause)
     } else if let Some(doubt) = doubt_of_every_slice(sized, access) {
         Some(doubt)
-    } else if sized.is_named_by_evidence {
+    } else if sized.has_recent_runs_under_another_name {
         Some(Reason::NoNameAtSubmission)
     } else {
         None
     }
 }
 
-/// Why the policy may move only those of the workload's jobs that opt in. The targets file can opt in for all of them.
+/// Returns why the policy may move only those of the workload's jobs that opt in: a failure might go unseen, or
+/// unrelated jobs may share the name. None if neither holds, or the targets file opts in for all of the jobs.
 fn reason_to_ask_first(sized: &SizedWorkload) -> Option<Reason> {
     if sized.wish == Some(Mode::Apply) {
         None
@@ -169,7 +176,8 @@ fn has_generic_name(workload: &str) -> bool {
     }
 }
 
-/// Whether this is the GPU model on which the workload held most. Unknown hours count as none, and the first of equals wins.
+/// Whether `sized` is on the GPU model on which the workload held most hours. Unknown hours count as 0, and a tie goes
+/// to the first in `on_each_model`.
 fn is_main_model(sized: &SizedWorkload, on_each_model: &[&SizedWorkload]) -> bool {
     let held = |each: &SizedWorkload| each.held.all.unwrap_or(0.0);
     let main = on_each_model
@@ -178,7 +186,7 @@ fn is_main_model(sized: &SizedWorkload, on_each_model: &[&SizedWorkload]) -> boo
     main.is_some_and(|main| main.advice.gpu == sized.advice.gpu)
 }
 
-/// False if the largest profile that the workload ran on is a slice, or is not known.
+/// Whether the largest profile that the workload ran on fills a GPU. False if that profile is not known.
 fn has_had_whole_gpu(sized: &SizedWorkload) -> bool {
     let largest = sized
         .advice
@@ -188,7 +196,8 @@ fn has_had_whole_gpu(sized: &SizedWorkload) -> bool {
     largest.is_some_and(|profile| profile.share >= 1.0)
 }
 
-/// Whether the workload's last run is older than the jobs that are replayed. False without dates.
+/// Whether the workload's last run was over 30 days before the end of the replayed period. False if either date is
+/// unknown.
 fn has_stopped_running(sized: &SizedWorkload, context: DecisionContext) -> bool {
     match (context.replayed.until, sized.jobs.last_run_at) {
         (Some(history_ends_at), Some(last_run_at)) => history_ends_at - last_run_at > RECENT_MS,
@@ -196,7 +205,8 @@ fn has_stopped_running(sized: &SizedWorkload, context: DecisionContext) -> bool 
     }
 }
 
-/// Whether a policy would find the workload's jobs under the workload's name. False where there can be no policy.
+/// Whether a policy, which sees a job only as it is submitted, would know the workload's jobs by the workload's name.
+/// False if the workload's scheduler has no policy.
 fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bool {
     let Some(policy) = sized.scheduler(context.site).policy() else {
         return false;
@@ -205,7 +215,9 @@ fn is_named_at_submission(sized: &SizedWorkload, context: DecisionContext) -> bo
     policy.is_named_at_submission(&sized.advice.workload, job_id, context.names)
 }
 
-/// If every open slice that will do has a route in doubt, the doubt of the smallest. None if any is sure, or none is open.
+/// Returns why the policy cannot be sure of reaching any slice that meets the workload's targets: the doubt about the
+/// smallest one. Only slices on which the jobs could start are looked at. None if one of them is sure, or there is
+/// none.
 fn doubt_of_every_slice(sized: &SizedWorkload, access: &OfferAccess) -> Option<Reason> {
     let mut doubt_of_smallest = None;
     for profile in sized.gpu.ids() {
@@ -213,7 +225,7 @@ fn doubt_of_every_slice(sized: &SizedWorkload, access: &OfferAccess) -> Option<R
             .candidate(profile)
             .is_some_and(|slice| slice.qualifies && slice.share < 1.0);
         if will_do && access.is_open(profile) {
-            let doubt = access.doubt(profile)?;
+            let doubt = access.why_in_doubt(profile)?;
             doubt_of_smallest.get_or_insert(doubt);
         }
     }

@@ -33,7 +33,9 @@ struct ComparedProfiles {
 }
 
 impl Resize {
-    /// None for a workload that takes no part in the replay.
+    /// Decides which size a workload is to ask for on the site as it is, and why that is not the ideal size, if it is
+    /// not. Where a move would need GPUs to be cut anew, a slice that the site already has is pointed to if possible.
+    /// None for a workload that is not replayed: a system pod, or one whose current profile is unknown.
     pub fn of(on_site: &WorkloadOnSite, site: &Site) -> Option<Self> {
         let current = on_site.needs.as_ref()?.current;
         let ideal = ideal_profile(on_site, current);
@@ -47,7 +49,7 @@ impl Resize {
         let kind = kind_of_change(on_site, profiles, why);
         if kind == ActionKind::MoveAfterRecut
             && why != Some(Reason::FailedOnSlice)
-            && let Some(resize) = without_recut(on_site, site, profiles)
+            && let Some(resize) = blocked_move_to_existing_slice(on_site, site, profiles)
         {
             return Some(resize);
         }
@@ -63,9 +65,10 @@ impl Resize {
     }
 }
 
-/// For a workload that cannot move today: the smallest slice that it could have with no recut, once its owner asks for
-/// less, or else once its devices are back in service. None if there is no such slice.
-fn without_recut(
+/// Returns a move to a smaller slice that the site already has, but that the workload cannot use today, with the
+/// obstacle as its reason. Takes the smallest suitable slice that is barred because the job asks for too much, such as
+/// time or CPUs. Failing that, takes the smallest whose devices are all out of service. None if there is neither.
+fn blocked_move_to_existing_slice(
     on_site: &WorkloadOnSite,
     site: &Site,
     profiles: ComparedProfiles,
@@ -84,7 +87,7 @@ fn without_recut(
         why: Some(why),
     };
     for profile in smaller() {
-        if let Some(why) = on_site.access.barred(profile)
+        if let Some(why) = on_site.access.why_barred(profile)
             && why.is_asking_too_much()
         {
             return Some(blocked(profile, why));
@@ -104,7 +107,9 @@ fn is_out_of_service(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) 
     is_listed && !on_site.sized.is_in_service(profile, site)
 }
 
-/// The profile that a workload would ask for on a site that had everything. After a failure that is a whole GPU.
+/// Returns the profile that a workload would ask for on a site that had everything: the smallest that will do. After an
+/// unexplained failure it is a whole GPU. It is `current` if the advice is to keep that, the workload cannot be sized,
+/// or no profile will do.
 fn ideal_profile(on_site: &WorkloadOnSite, current: ProfileId) -> ProfileId {
     let sized = on_site.sized;
     if sized.has_unexplained_failure() {
@@ -116,8 +121,14 @@ fn ideal_profile(on_site: &WorkloadOnSite, current: ProfileId) -> ProfileId {
     on_site.will_do.smallest().unwrap_or(current)
 }
 
-/// The profile to ask for today: the replay's choice, else the nearest that is open, else the current one.
-/// A site that is not known is taken to have every profile.
+/// Returns the profile that a workload is to ask for on the site as it is. That is `ideal` if the site is not known,
+/// and `current` if that is ideal and may be among the site's unidentified devices. Otherwise it is the first of these
+/// that exists:
+///
+/// 1. the replay's choice, if somebody is expected to change the request;
+/// 2. the smallest open profile from `ideal` upward, if `ideal` is a change;
+/// 3. the smallest open profile that will do from `current` upward, counting `current` and a whole GPU;
+/// 4. `current`.
 fn profile_for_today(
     on_site: &WorkloadOnSite,
     site: &Site,
@@ -128,7 +139,7 @@ fn profile_for_today(
         return ideal;
     }
     // A workload is not sent away from a size that the site may well still have.
-    if ideal == current && may_be_unsettled(on_site, site, current) {
+    if ideal == current && may_be_among_unidentified_devices(on_site, site, current) {
         return current;
     }
     if on_site.mover().is_some()
@@ -137,7 +148,7 @@ fn profile_for_today(
         return settled;
     }
     if ideal != current
-        && let Some(nearest) = nearest_open(on_site, current, ideal)
+        && let Some(nearest) = smallest_open_profile(on_site, current, ideal)
     {
         return nearest;
     }
@@ -150,8 +161,9 @@ fn profile_for_today(
         .unwrap_or(current)
 }
 
-/// The smallest open profile that will do, from `ideal` upward. A smaller one that is never free does not count.
-fn nearest_open(
+/// Returns the smallest profile from `ideal` upward that will do and on which the workload's jobs could start. A
+/// profile that is smaller than `current` is skipped if its instances are never free. None if no profile is left.
+fn smallest_open_profile(
     on_site: &WorkloadOnSite,
     current: ProfileId,
     ideal: ProfileId,
@@ -164,14 +176,21 @@ fn nearest_open(
         .find(|profile| on_site.access.is_open(*profile))
 }
 
-/// Whether the site has no device that is known to be this profile, but has some that could be.
-fn may_be_unsettled(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> bool {
+/// Whether the site has no device in service that is known to be this profile, but lists devices of an uncertain
+/// profile that could be it.
+fn may_be_among_unidentified_devices(
+    on_site: &WorkloadOnSite,
+    site: &Site,
+    profile: ProfileId,
+) -> bool {
     let gpu = &on_site.sized.gpu;
     !on_site.sized.is_in_service(profile, site)
         && site.unsettled_offer(gpu, &gpu[profile].name).is_some()
 }
 
-/// What a failure or the site adds to the advice. None if the workload simply gets what it needs.
+/// Returns the reason to show with a workload's change of size: a failure on a slice, or what the site lacks, bars or
+/// has no room for. If the workload gets its ideal profile, the reason may be that no room was kept for the move. None
+/// if there is nothing to explain.
 fn why_not_as_advised(
     on_site: &WorkloadOnSite,
     site: &Site,
@@ -187,7 +206,7 @@ fn why_not_as_advised(
     if sized.standing.watched.is_some() {
         return Some(Reason::FailedOnSlice);
     }
-    if today != ideal && may_be_unsettled(on_site, site, ideal) {
+    if today != ideal && may_be_among_unidentified_devices(on_site, site, ideal) {
         return Some(Reason::SiteUnsettled { profile: ideal });
     }
     let grows_without_need = today > current && !sized.advice.is_at_risk();
@@ -206,7 +225,9 @@ fn why_not_as_advised(
     Some(why_closed(on_site, site, ideal).unwrap_or(Reason::NoRoom { profile: ideal }))
 }
 
-/// For a firm move for which the replay has kept no room. None for runs without dates, which are never replayed.
+/// Returns why the replay kept no room for a firmly advised move to a smaller profile: the workload shares its device,
+/// or else it has paused for too long. None if there is no such move, or room was kept. Also None where no replay could
+/// have kept room: on an unknown site, for undated runs, or for a service that is sized for a rate.
 fn why_not_counted_on(
     on_site: &WorkloadOnSite,
     site: &Site,
@@ -224,7 +245,8 @@ fn why_not_counted_on(
     }
 }
 
-/// Why no device of `profile` takes jobs: the site has none, or all are out of service.
+/// Returns why no device of `profile` takes jobs: the site has none, or all are out of service. The reason also tells
+/// whether this is the workload's `current` profile.
 fn why_missing(
     on_site: &WorkloadOnSite,
     site: &Site,
@@ -243,9 +265,11 @@ fn why_missing(
     }
 }
 
-/// What keeps a workload off a profile that the site has. None if only the waits do.
+/// Returns what keeps a workload off a profile that the site has, other than a lack of room. A barred queue keeps any
+/// workload off. One that the policy has dropped gets the reason for that. An uncertain route, a slow queue or a small
+/// quota counts only where the policy chooses the profile. None if nothing of this applies.
 fn why_closed(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> Option<Reason> {
-    if let Some(reason) = on_site.access.barred(profile) {
+    if let Some(reason) = on_site.access.why_barred(profile) {
         return Some(reason);
     }
     if on_site.is_dropped_by_policy(site) {
@@ -257,10 +281,17 @@ fn why_closed(on_site: &WorkloadOnSite, site: &Site, profile: ProfileId) -> Opti
     }
     on_site
         .access
-        .doubt(profile)
+        .why_in_doubt(profile)
         .or(on_site.why_closed(profile))
 }
 
+/// Names the Action for a change from the `current` profile to the one for `today`. A larger profile is `Grow`. A
+/// smaller one is `Move` if the advice is firm, and `Measure` if not. After an unexplained failure it is always
+/// `Measure`.
+///
+/// If the profile stays the same, a larger `ideal` is `Grow`, and a smaller one with firm advice is `MoveAfterRecut`.
+/// All else is `Keep`, as is a smaller ideal that the site may already have, and any ideal on a GPU model that the site
+/// lacks.
 fn kind_of_change(
     on_site: &WorkloadOnSite,
     profiles: ComparedProfiles,

@@ -23,12 +23,14 @@ pub(super) struct RoutedOffer<'a> {
 }
 
 impl RoutedOffer<'_> {
-    /// Whether nothing bars the route, and a policy could take it.
+    /// Whether the workload's jobs are sure to start on this offer, so that a policy could send them there.
     fn is_sure(&self) -> bool {
         self.route.barred.is_none() && self.route.doubt.is_none()
     }
 
-    /// The drawbacks of the offer, the worst first, so that the least sorts first.
+    /// Returns a key that sorts the best offer first. Each entry is true for one drawback, and the worst comes first:
+    /// the script does not lead here today, the route is barred, it is in doubt, the workload neither ran nor is
+    /// submitted here, the partition would change, and the nodes are reserved for others.
     fn drawbacks(&self) -> [bool; 6] {
         let changes_partition = self.route.partition != self.route.from_partition;
         [
@@ -42,7 +44,8 @@ impl RoutedOffer<'_> {
     }
 }
 
-/// What a scheduler needs to know to route a workload to a profile. `offer` is None where the site has none.
+/// Gathers what a scheduler needs to know to send a workload's jobs to a profile. `offer` is None where the site has no
+/// such devices.
 fn ask_on<'a>(
     sized: &'a SizedWorkload,
     site: &'a Site,
@@ -62,7 +65,9 @@ fn ask_on<'a>(
     }
 }
 
-/// The scheduler's route to an offer, barred also if a run there could outlast its partition's time limit.
+/// Returns how the scheduler would get the workload's jobs to an offer of a profile, and what bars the way. The route
+/// is also barred if a run there could outlast the partition's time limit. With no `offer`, the route is the
+/// scheduler's guess.
 fn route_to(
     sized: &SizedWorkload,
     site: &Site,
@@ -73,15 +78,15 @@ fn route_to(
     let mut route = sized.scheduler(site).requesting().route(&ask);
     // Asking for less time would not help a job that needs more than the limit.
     let has_worse_obstacle = !matches!(route.barred, None | Some(Reason::AsksTooMuchTime { .. }));
-    if !has_worse_obstacle && let Some(reason) = too_long_for(sized, profile, &route) {
+    if !has_worse_obstacle && let Some(reason) = why_too_long_for(sized, profile, &route) {
         route.barred = Some(reason);
     }
     route
 }
 
-/// Whether a move to a profile could end a job at the route's time limit. An unknown length or limit rules nothing out,
-/// and a job that stays on its size takes no new risk.
-fn too_long_for(sized: &SizedWorkload, profile: ProfileId, route: &Route) -> Option<Reason> {
+/// Returns a reason if a run on `profile` could need more time than the route's limit allows. None if it would fit, if
+/// the length or the limit is unknown, or if the workload is on that profile already and so takes no new risk.
+fn why_too_long_for(sized: &SizedWorkload, profile: ProfileId, route: &Route) -> Option<Reason> {
     let most_s = route.limits.max_time_s?;
     let needed_s = sized.candidate(profile)?.seconds_needed.get()?;
     if needed_s <= most_s || sized.current == Some(profile) {
@@ -90,8 +95,11 @@ fn too_long_for(sized: &SizedWorkload, profile: ProfileId, route: &Route) -> Opt
     Some(Reason::RunTooLongForPartition { needed_s, most_s })
 }
 
-/// A profile's healthy offers, each with whether it is at home. Those at home come first, and those kept for others last.
-fn nearest_first<'a>(
+/// Returns the offers of a profile that have a healthy device, each with whether it is the workload's home: the place
+/// where it last ran, or one in a partition that it is submitted to. Homes come first. Among the homes and among the
+/// rest, offers that are reserved for others come last. If neither the node nor the partition is known, no offer is a
+/// home.
+fn offers_nearest_first<'a>(
     sized: &SizedWorkload,
     site: &'a Site,
     profile: ProfileId,
@@ -123,8 +131,8 @@ fn nearest_first<'a>(
     offers
 }
 
-/// Whether an offer is in the default partition, and the workload's jobs go there because they name none.
-/// Only a route tells which partition that is, so one must have been `found` already.
+/// Whether the workload's jobs name no partition, and the offer is in the default one to which they therefore go. The
+/// default is read from the first route in `found`. False if there is no route yet, or it names no default.
 fn is_in_default_partition(sized: &SizedWorkload, offer: &Offer, found: &[RoutedOffer]) -> bool {
     if sized.jobs.usual_request.partition.is_some() {
         return false;
@@ -135,8 +143,9 @@ fn is_in_default_partition(sized: &SizedWorkload, offer: &Offer, found: &[Routed
     default.is_some_and(|name| offer.partitions.contains(name))
 }
 
-/// The routes to a profile's healthy offers, best first. Once `enough` are sure, offers away from home are passed over.
-pub(super) fn ranked<'a>(
+/// Returns the routes to a profile's healthy offers, best first, or nothing if the site has none. To save time, once
+/// `enough` routes are sure to work, it skips offers where the workload neither ran nor is submitted.
+pub(super) fn routes_best_first<'a>(
     sized: &'a SizedWorkload,
     site: &'a Site,
     profile: ProfileId,
@@ -145,7 +154,7 @@ pub(super) fn ranked<'a>(
     let is_requested_profile = sized.requested_profile() == Some(profile);
     let mut found = Vec::new();
     let mut sure = 0;
-    for (offer, is_home) in nearest_first(sized, site, profile) {
+    for (offer, is_home) in offers_nearest_first(sized, site, profile) {
         if sure >= enough && !is_home && !is_in_default_partition(sized, offer, &found) {
             continue;
         }
@@ -164,14 +173,14 @@ pub(super) fn ranked<'a>(
     found
 }
 
-/// What to ask a scheduler for, to get a profile's best offer. An offer whose devices are all out of service is better
-/// than a guess.
+/// Returns what to ask a scheduler for, to get a profile's best offer. If no offer has a healthy device, the first that
+/// is out of service is used. If the site has none at all, the result has no offer.
 pub(crate) fn best_ask<'a>(
     sized: &'a SizedWorkload,
     site: &'a Site,
     profile: ProfileId,
 ) -> Ask<'a> {
-    let offer = match ranked(sized, site, profile, 1).first() {
+    let offer = match routes_best_first(sized, site, profile, 1).first() {
         Some(best) => Some(best.offer),
         None => site
             .offers_with(&sized.gpu.name, &sized.gpu[profile].name)

@@ -25,8 +25,9 @@ pub(crate) struct SizedWorkload {
     pub current: Option<ProfileId>,
     pub standing: Standing,
     pub jobs: WorkloadJobs,
-    /// Whether any recent job got its name only from its siblings, which a policy cannot see.
-    pub is_named_by_evidence: bool,
+    /// Whether a recent job has a name of its own, and joined this workload only by its likeness to the other jobs. A
+    /// policy cannot see that likeness.
+    pub has_recent_runs_under_another_name: bool,
     /// The name by which the targets file knows the workload.
     pub listed_as: Option<ArcStr>,
     /// How far the targets file lets the policy go with the workload. None if the file does not say.
@@ -46,7 +47,8 @@ impl SizedWorkload {
         self.gpu.id(self.advice.profile.as_deref()?)
     }
 
-    /// The profile on which the replay starts the workload. None for a scheduler's own pod, or an unknown profile.
+    /// Returns the profile on which the replay starts the workload, which is its current one. None for a scheduler's
+    /// own pod, or if the catalog lacks the profile.
     pub fn replayed_profile(&self) -> Option<ProfileId> {
         if self.advice.kind == Kind::System {
             None
@@ -55,7 +57,8 @@ impl SizedWorkload {
         }
     }
 
-    /// The profile that the owner's script asks for. Under the policy that is a whole GPU, whatever the jobs get.
+    /// Returns the profile that the owner's script asks for. That is a whole GPU if the policy rewrites the request,
+    /// and otherwise the current profile, or None if the catalog lacks that.
     pub(super) fn requested_profile(&self) -> Option<ProfileId> {
         if self.standing.is_placed_by_policy {
             Some(self.gpu.whole())
@@ -64,7 +67,8 @@ impl SizedWorkload {
         }
     }
 
-    /// The workload's scheduler. Runs that name none are taken for the site's, or else for Slurm's.
+    /// Returns the scheduler that the workload's runs name. If they name none, it is the site's, and if that is unknown
+    /// too, Slurm.
     pub fn scheduler(&self, site: &Site) -> Scheduler {
         if let Some(scheduler) = self.advice.request_style.scheduler {
             return scheduler;
@@ -87,7 +91,8 @@ impl SizedWorkload {
         site.count(&self.gpu.name, &self.gpu[profile].name) > 0
     }
 
-    /// Whether a job has just failed on the workload's current size, and neither its time nor its memory shows why.
+    /// Whether a job has failed on the workload's current profile with no successful retry since, although the advice
+    /// sees no lack of time or memory there.
     pub(super) fn has_unexplained_failure(&self) -> bool {
         let Some(failure) = &self.standing.watched else {
             return false;
@@ -95,15 +100,16 @@ impl SizedWorkload {
         failure.profile == self.advice.current_profile && !self.advice.is_at_risk()
     }
 
-    /// Whether a job takes less GPU time on a slice than on the whole GPU that a policy's jobs ask for.
-    /// False for a profile without an estimate.
+    /// Whether `profile` is a slice on which a job takes less GPU time than on a whole GPU. False for a profile without
+    /// an estimate.
     pub(super) fn gains_on_whole_gpu(&self, profile: ProfileId) -> bool {
         self.candidate(profile)
             .is_some_and(|slice| slice.share < 1.0 && self.advice.cost_against_whole(slice) < 1.0)
     }
 
-    /// The part of the workload's hours that a change to a profile would free.
-    /// None if that is no change, is forced by a failure or a missed target, or has no estimate.
+    /// Returns the fraction of the workload's GPU-hours that a change to `profile` would free. None if the current
+    /// profile is unknown or the same, if no profile fits or a failure is being watched, or if there is no estimate.
+    /// Also None for a saving on a larger profile that rests only on an assumed speed-up.
     pub fn part_savable_on(&self, profile: ProfileId) -> Option<f64> {
         let current = self.current?;
         let is_forced = self.advice.verdict == Verdict::NoFit || self.standing.watched.is_some();
@@ -119,24 +125,29 @@ impl SizedWorkload {
         Some(part)
     }
 
-    /// The GPU-hours that would have been freed in the whole history, or 0 if they are not known.
+    /// Returns the GPU-hours that `frees` comes to over the workload's whole history. 0 if `frees` is None, or the
+    /// hours are unknown.
     pub fn hours_freed(&self, frees: Option<FreedHours>) -> f64 {
         frees.and_then(|frees| frees.of(self.held)).unwrap_or(0.0)
     }
 
-    /// The profiles that the workload may be given, after any failure on a slice. Empty if it is not replayed.
+    /// Returns the profiles that the workload may be given: those that meet its targets, or one substitute if none
+    /// does. While a failure is being watched, each is raised above the size that failed. Empty for a system pod, or if
+    /// the current profile is unknown.
     pub(super) fn profiles_that_will_do(&self) -> ProfileSet {
         let Some(current) = self.replayed_profile() else {
             return ProfileSet::default();
         };
-        self.qualifying(current)
+        self.qualifying_profiles(current)
             .iter()
-            .map(|profile| self.raised_if_need_be(profile, current))
+            .map(|profile| self.raise_if_pointless_or_unsafe(profile, current))
             .collect()
     }
 
-    /// The profiles that meet the workload's targets, or the one that stands in for them if none does.
-    fn qualifying(&self, current: ProfileId) -> ProfileSet {
+    /// Returns the profiles that meet the workload's targets. If none does, or the workload is a service that is sized
+    /// for a rate, returns only the advised profile, or `current` if none is advised. A workload that fits nowhere gets
+    /// the closest profile, or else a whole GPU, and never less than `current`.
+    fn qualifying_profiles(&self, current: ProfileId) -> ProfileSet {
         let profiles: ProfileSet = self
             .advice
             .candidates
@@ -156,8 +167,12 @@ impl SizedWorkload {
         self.advised().unwrap_or(current).into()
     }
 
-    /// Replaces a qualifying profile by a larger one, where asking for that profile would be pointless or unsafe.
-    fn raised_if_need_be(&self, profile: ProfileId, current: ProfileId) -> ProfileId {
+    /// Returns the profile to ask for in place of `profile`, which is usually `profile` itself. An instance that fills
+    /// a GPU becomes a whole GPU, unless it is `current`.
+    ///
+    /// While a failure is being watched, a profile that is no larger than the failed one becomes a whole GPU, and any
+    /// other becomes at least `current`. A failure on a profile that the catalog lacks is ignored.
+    fn raise_if_pointless_or_unsafe(&self, profile: ProfileId, current: ProfileId) -> ProfileId {
         let gpu = &self.gpu;
         // One instance that fills a GPU is no gain on that GPU.
         if profile != current && gpu[profile].share >= 1.0 {

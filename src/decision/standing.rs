@@ -79,7 +79,7 @@ pub(crate) struct Withdrawal {
 }
 
 impl Withdrawal {
-    /// Describes a failed run. `at` is empty if the run has no date.
+    /// Describes a failed run: its profile, the cause and when it ended. `at` is empty if the run has no date.
     fn after(failure: &Run) -> Box<Self> {
         let cause = if never_started(failure) {
             NEVER_STARTED
@@ -96,7 +96,8 @@ impl Withdrawal {
 }
 
 impl Standing {
-    /// Works out a workload's standing from all its runs on one GPU model.
+    /// Works out what the policy has done with a workload, and which failures on slices count against it. `runs` must
+    /// be all its runs on one GPU model, in any order.
     pub fn of(gpu: &Gpu, advice: &Advice, runs: &[&Run]) -> Self {
         let failures = SliceFailures::new(gpu, advice, runs);
         let ruled_out = failures.size_to_rule_out();
@@ -130,7 +131,7 @@ fn is_marked(run: &Run) -> bool {
     run.policy.is_some()
 }
 
-/// Whether the run stands for a job that the policy moved, and that then waited in vain.
+/// Whether the run is the record of a job that the policy moved to a slice, and that never started there.
 fn never_started(run: &Run) -> bool {
     run.policy.as_deref() == Some(NEVER_STARTED)
 }
@@ -152,14 +153,15 @@ fn arrived_at(run: &Run) -> Option<i64> {
     run.submitted_at.or(run.started_at)
 }
 
-/// When the first job that the policy changed arrived. Runs with no date are passed over, and None means that none is
-/// left.
+/// Returns when the first job that the policy changed was submitted, or else started. Runs with no date are left out.
+/// None if the policy changed no dated run.
 fn first_marked_at(runs: &[&Run]) -> Option<i64> {
     let marked = runs.iter().filter(|run| is_marked(run));
     marked.filter_map(|run| arrived_at(run)).min()
 }
 
-/// When each job that never started was submitted, which its run keeps in `started_at`. One with no date is left out.
+/// Returns the time of submission of each job that the policy moved and that never started. The record of such a job
+/// keeps that time in `started_at`. A record with no date is left out.
 fn stuck_at(runs: &[&Run]) -> Box<[i64]> {
     let stuck = runs.iter().filter(|run| never_started(run));
     stuck.filter_map(|run| run.started_at).collect()
@@ -171,7 +173,8 @@ fn profiles_ended_on(gpu: &Gpu, runs: &[&Run]) -> ProfileSet {
     ended.filter_map(|run| gpu.id(&run.profile)).collect()
 }
 
-/// Whether the last few runs that ended all have an unknown outcome. False if no run has ended.
+/// Whether the last few runs that ended all have an unknown outcome. A run with no date counts as the oldest. False if
+/// no run has ended.
 fn has_unseen_endings(runs: &[&Run]) -> bool {
     let latest_ended = runs
         .iter()
@@ -185,7 +188,8 @@ fn has_unseen_endings(runs: &[&Run]) -> bool {
 }
 
 /// Whether the workload is on a slice now because the policy put it there, and not because its owner asked for one.
-/// The latest run on a slice decides, trials apart. False if there is no such run.
+/// That is so if its latest run on a slice, other than a trial, bears the policy's mark. A run with no date counts as
+/// the oldest. False if the workload is on a whole GPU now, or has no such run.
 fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
     if advice.current_profile == FULL {
         return false;
@@ -199,7 +203,9 @@ fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
     latest_on_slice.is_some_and(|run| is_marked(run))
 }
 
-/// Whether the run ended in a way for which its device may be to blame. An unknown outcome is no failure.
+/// Whether the run ended in a way for which its device may be to blame. Running out of memory and never starting always
+/// count. A crash or a timeout counts unless the cluster ended the job, the run is a session, or it is a service that
+/// the policy did not move. An unknown outcome is no failure.
 pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
     if run.outcome == Outcome::Oom || never_started(run) {
         return true;
@@ -234,8 +240,11 @@ fn has_succeeded(run: &Run, kind: Kind) -> bool {
     has_ended(run) || has_run_for_a_day
 }
 
-/// Whether a failed run is only a benchmark finding its limit, as when a sweep of batch sizes runs out of memory.
-/// Such a failure does not count: the advice already allows for it, and no user's job was lost.
+/// Whether a failed run is only a benchmark finding its limit, as when a sweep of batch sizes runs out of memory. The
+/// advice already allows for such a failure, and no user's job was lost.
+///
+/// The run must have neither a job id nor the policy's mark. It must also have run out of memory with no date, or have
+/// had another setting than the advised one. If no setting is advised, only the first of these counts.
 fn is_a_benchmarks_limit(failure: &Run, advice: &Advice) -> bool {
     let is_a_users_job = failure.job_id.is_some() || is_marked(failure);
     if is_a_users_job {
@@ -249,8 +258,9 @@ fn is_a_benchmarks_limit(failure: &Run, advice: &Advice) -> bool {
     is_undated_oom || has_another_setting
 }
 
-/// Whether the run's slice may have been chosen by the policy or on migtune's advice. A mark can go unrecorded, so any
-/// run on less than the workload's reference profile counts. If either profile is unknown, only a mark counts.
+/// Whether the run's slice may have been chosen by the policy or on migtune's advice. True if the run bears the
+/// policy's mark. A mark can go unrecorded, so it is also true for any run on a smaller profile than `reference`,
+/// against which slowdown is measured. If either profile is unknown, only a mark counts.
 fn may_have_been_moved(run: &Run, gpu: &Gpu, reference: Option<ProfileId>) -> bool {
     if is_marked(run) {
         return true;
@@ -261,7 +271,7 @@ fn may_have_been_moved(run: &Run, gpu: &Gpu, reference: Option<ProfileId>) -> bo
     }
 }
 
-/// Whether `run` started after `other`. A run with no date is older than every dated one, and after none.
+/// Whether `run` started after `other`. False if `run` has no date, and true if only `other` has none.
 fn started_after(run: &Run, other: &Run) -> bool {
     match (run.started_at, other.started_at) {
         (Some(start), Some(others_start)) => start > others_start,
@@ -270,9 +280,9 @@ fn started_after(run: &Run, other: &Run) -> bool {
     }
 }
 
-/// Whether `run` started after `failure`, and was not submitted before it. A job that was in the queue first may
-/// have older code. A run with no date follows nothing, and every dated run follows a failure that has no date.
-fn follows(run: &Run, failure: &Run) -> bool {
+/// Whether `run` started after `failure`, and was not submitted before it: a job that was in the queue first may have
+/// older code. False if `run` has no start, and true if only `failure` has no date.
+fn was_queued_and_started_after(run: &Run, failure: &Run) -> bool {
     let was_queued_first = match (arrived_at(run), arrived_at(failure)) {
         (Some(arrival), Some(failures_arrival)) => arrival < failures_arrival,
         _ => false,
@@ -288,7 +298,8 @@ fn is_same_job(run: &Run, other: &Run) -> bool {
     }
 }
 
-/// The chance of at least `failures` among `runs`, if each run fails with the chance `rate`: the binomial tail.
+/// Returns the chance that at least `failures` of `runs` runs fail, if each fails independently with the chance `rate`.
+/// `failures` must not exceed `runs`, and `rate` must lie between 0 and 1.
 fn chance_of_at_least(failures: usize, runs: usize, rate: f64) -> f64 {
     // The chance of exactly `count` failures, as a logarithm because the chance itself underflows for many runs.
     let mut log_chance = runs as f64 * (1.0 - rate).ln();
@@ -335,8 +346,9 @@ struct SliceFailures<'a> {
 }
 
 impl<'a> SliceFailures<'a> {
-    /// Picks out the failures that count: those that a move may have caused, and that the operator has not cleared.
-    /// A failure on a profile that the catalog lacks is left out, since it has no size to blame.
+    /// Picks out of `runs` the failures that count against the workload, oldest first: those on a slice to which it may
+    /// have been moved. Leaves out a failure that the operator has cleared, one of a benchmark that sought its limit,
+    /// and one on a profile that the catalog lacks.
     fn new(gpu: &'a Gpu, advice: &'a Advice, runs: &'a [&'a Run]) -> Self {
         let reference = advice
             .reference_profile
@@ -384,12 +396,13 @@ impl<'a> SliceFailures<'a> {
         newest_first.unique_by(|failure| failure.size)
     }
 
-    /// Returns the most recent failure that no later run has made good. None if there is none, or if its size is no
-    /// larger than `size_ruled_out`, which is ruled out anyway.
+    /// Returns the most recent failure that no successful retry has followed. None if there is none, or if that
+    /// failure's size is no larger than `size_ruled_out`, since the workload stays off that size anyway. With no
+    /// `size_ruled_out`, any size counts.
     fn failure_to_watch(&self, size_ruled_out: Option<Size>) -> Option<Box<Withdrawal>> {
         let failure = self
             .latest_on_each_size()
-            .find(|failure| !self.is_made_good(*failure))?;
+            .find(|failure| !self.has_successful_retry(*failure))?;
         let is_ruled_out =
             size_ruled_out.is_some_and(|size_ruled_out| failure.size <= size_ruled_out);
         if is_ruled_out {
@@ -398,17 +411,20 @@ impl<'a> SliceFailures<'a> {
         Some(Withdrawal::after(failure.run))
     }
 
-    /// Whether a later run has succeeded, in a way that shows the failure to have been an ordinary crash.
-    fn is_made_good(&self, failure: FailedRun) -> bool {
+    /// Whether a run that came after `failure` has succeeded where it would have met the same fault, which shows that
+    /// the failure was an ordinary crash. A run with no date never counts as coming after. If the failure has no date,
+    /// every dated run does.
+    fn has_successful_retry(&self, failure: FailedRun) -> bool {
         self.runs.iter().any(|run| {
-            follows(run, failure.run)
+            was_queued_and_started_after(run, failure.run)
                 && has_succeeded(run, self.advice.kind)
                 && self.is_a_fair_retry(run, failure)
         })
     }
 
-    /// Whether `run` would have met, or revealed, whatever caused `failure`. A run on a smaller size would not, and nor
-    /// is one on a profile that the catalog lacks taken to.
+    /// Whether a success of `run` would show that the cause of `failure` is gone. On the same size it would, unless the
+    /// run is a restart of the same session or service. On a larger size it would, unless the run lacks the usual
+    /// memory reading or was unusually short. False on a smaller size, and on a profile that the catalog lacks.
     fn is_a_fair_retry(&self, run: &Run, failure: FailedRun) -> bool {
         let Some(size) = self.gpu.size_named(&run.profile) else {
             return false;
@@ -422,7 +438,7 @@ impl<'a> SliceFailures<'a> {
             }
             // A larger device would hide that the workload has grown, unless the run's memory was read.
             Ordering::Greater => {
-                !self.lacks_usual_memory_reading(run) && !self.is_a_quick_try(run, size)
+                !self.lacks_usual_memory_reading(run) && !self.is_unusually_short(run, size)
             }
         }
     }
@@ -435,7 +451,7 @@ impl<'a> SliceFailures<'a> {
     /// Whether `run`, on `size`, was far shorter than the runs that completed there before it. Such a run may have
     /// stopped short of the step that failed. False if its length or the usual one is unknown, and for a session or a
     /// service.
-    fn is_a_quick_try(&self, run: &Run, size: Size) -> bool {
+    fn is_unusually_short(&self, run: &Run, size: Size) -> bool {
         if self.advice.kind.is_open_ended() {
             return false;
         }
@@ -449,8 +465,9 @@ impl<'a> SliceFailures<'a> {
         }
     }
 
-    /// Returns the largest size that the workload must stay off, and the latest failure that shows it. None if the
-    /// workload keeps failing on no size.
+    /// Returns the size up to which the workload must stay off slices, with the failure that shows it. That is the
+    /// largest size on which it keeps failing, or the GPU's largest slice if the latest failure there has no known
+    /// cause. None if the workload keeps failing on no size.
     fn size_to_rule_out(&self) -> Option<RuledOutSize> {
         let failure = self
             .latest_on_each_size()
@@ -470,13 +487,14 @@ impl<'a> SliceFailures<'a> {
         })
     }
 
-    /// Whether the workload fails on this size too often for its ordinary crashes to explain. False for a size that the
-    /// advice already rules out.
+    /// Whether the workload fails on this size too often for its ordinary crashes to explain. Until it has succeeded on
+    /// this size, its runs on smaller ones count too. False for a size that the advice has no estimate for, or knows to
+    /// have too little memory.
     fn keeps_failing_on(&self, size: Size) -> bool {
         if !self.may_be_advised(size) {
             return false;
         }
-        let sizes = self.sizes_that_speak_for(size);
+        let sizes = self.sizes_counted_in_judging(size);
         let failures = self
             .failures
             .iter()
@@ -490,7 +508,7 @@ impl<'a> SliceFailures<'a> {
     /// The sizes whose runs count in judging `size`: itself and, until the workload has succeeded there, every smaller
     /// one that may be advised. Otherwise a workload that fails on all slices would have to fail repeatedly on each in
     /// turn.
-    fn sizes_that_speak_for(&self, size: Size) -> Vec<Size> {
+    fn sizes_counted_in_judging(&self, size: Size) -> Vec<Size> {
         if self.successes_on(size) > 0 {
             return vec![size];
         }
@@ -509,8 +527,9 @@ impl<'a> SliceFailures<'a> {
         }
     }
 
-    /// The chance that a run crashes for reasons of its own, judged by the runs on the reference profile's size. The
-    /// estimate starts at one in [`RUNS_PER_CRASH`], and stays there if the reference is unknown.
+    /// Returns the chance that a run crashes for reasons other than its slice. The estimate starts at one in
+    /// [`RUNS_PER_CRASH`], and moves toward the rate seen on the size against which slowdown is measured. If that size
+    /// is unknown, the starting estimate is returned.
     fn ordinary_crash_rate(&self) -> f64 {
         let Some(reference) = self.reference else {
             return 1.0 / RUNS_PER_CRASH;

@@ -22,12 +22,13 @@ use crate::{
     tuning::{Advice, advice::Candidate},
 };
 
-/// Returns the profile of each workload's trial, in the order of `workloads_on_site`. None means that no slice is safe
-/// to try, or that the replay finds no room for it, or has no job of the workload to judge by.
+/// Chooses for each workload a smaller slice on which the policy may try a few of its jobs. The result is in the order
+/// of `workloads_on_site`. An entry is None if no slice is safe to try, if the replay finds no room there, or if it has
+/// no job of the workload to judge by.
 ///
-/// The workloads are all on one GPU model, and there is at least one. `asks` has the profile that each asks for once
-/// the policy has made its moves.
-pub(super) fn with_room(
+/// `workloads_on_site` must not be empty, and must all be on one GPU model. `asks` must have, in the same order, the
+/// profile that each asks for once the policy has made its moves.
+pub(super) fn choose_trials(
     workloads_on_site: &[&WorkloadOnSite],
     mut replayed: ReplayedJobs,
     pools: &Pools,
@@ -133,7 +134,8 @@ struct ReplayedTrial {
     profile: ProfileId,
 }
 
-/// Splits off the jobs of each trial that is `wanted`, which has an entry for each workload. A workload with no job in
+/// Moves the jobs that each trial would take to a new, made-up workload in `replayed`, and returns those trials.
+/// `wanted` must have one entry for each workload: the profile to try, or None for no trial. A workload with no job in
 /// the replay gets no trial, since nothing would show that there is room for it.
 fn split_off_trials(
     replayed: &mut ReplayedJobs,

@@ -14,8 +14,15 @@ pub(super) struct Waste {
     pub frees: FreedHours,
 }
 
-/// The waste that is worth more than a change of size which frees so many GPU-hours. None if there is no such waste.
-pub(super) fn outranking(sized: &SizedWorkload, freed_by_resizing: f64) -> Option<Waste> {
+/// Returns the workload's waste, if ending it matters more than a change of size that frees `freed_by_resizing`
+/// GPU-hours. A GPU that is never used always matters more, and other waste must free more hours.
+///
+/// None if there is no such waste. Other waste is also ignored for a workload that may be late or killed, or that
+/// failed for no known reason, unless the workload is mostly idle.
+pub(super) fn waste_that_outranks_resizing(
+    sized: &SizedWorkload,
+    freed_by_resizing: f64,
+) -> Option<Waste> {
     if sized.advice.facts.leaves_gpu_unused {
         return Some(Waste {
             kind: ActionKind::DropGpu,
@@ -35,7 +42,8 @@ pub(super) fn outranking(sized: &SizedWorkload, freed_by_resizing: f64) -> Optio
     }
 }
 
-/// Of surplus GPUs and idle stretches, the one that frees more. None if neither was seen.
+/// Returns whichever frees more GPU-hours: halving the GPUs of a barely busy job, or releasing the device in long idle
+/// stretches. None if neither kind of waste was seen.
 fn largest_waste(sized: &SizedWorkload) -> Option<Waste> {
     let half = FreedHours::Part(0.5);
     if has_too_many_gpus(sized) && sized.hours_freed(Some(half)) > sized.held.in_gaps {

@@ -9,7 +9,7 @@ use crate::{
     usage::DecidedWorkload,
 };
 
-/// For a replay that had time only for the jobs from `since` on, in epoch milliseconds.
+/// Returns the caution that there was time to replay only the jobs from `since` on, which is in epoch milliseconds.
 pub(super) fn replay_cut_short(since: i64) -> String {
     let since = show_time(since);
     format!(
@@ -17,7 +17,8 @@ pub(super) fn replay_cut_short(since: i64) -> String {
     )
 }
 
-/// What the history of `period` is too thin to show. A plan that replayed no jobs needs no such caution.
+/// Returns a caution if no job's real wait is known, and another if `period` is under a day. A period with an open end
+/// is not short. Empty for a plan that replayed no jobs.
 pub(super) fn thin_history(plan: &Plan, period: Period) -> Vec<String> {
     let mut cautions = Vec::new();
     let Some(replay) = &plan.replay else {
@@ -36,7 +37,7 @@ pub(super) fn thin_history(plan: &Plan, period: Period) -> Vec<String> {
     cautions
 }
 
-/// A period with an unknown start or end is not taken to be short.
+/// Whether the period is shorter than a day. False if its start or its end is unknown.
 fn is_under_a_day(period: Period) -> bool {
     match (period.since, period.until) {
         (Some(since), Some(until)) => until - since < DAY_MS,
@@ -44,8 +45,7 @@ fn is_under_a_day(period: Period) -> bool {
     }
 }
 
-/// For a plan that was asked about `only_model`: names the fleet's other models whose jobs it ignored.
-///
+/// Returns the caution that a plan for `only_model` ignored the jobs on the fleet's other GPU models, which it names.
 /// None if no workload ran on any other model of the fleet.
 pub(super) fn other_models_left_out(
     plan: &Plan,

@@ -13,9 +13,11 @@ use crate::{
     hardware::{Catalog, Gpu, ModelClues},
 };
 
-/// The demand on each GPU model, from profiles' names and their counts. Fails if the catalog lacks a model or a profile.
+/// Turns profiles' names and their counts into the demand on each GPU model. Fails if the catalog lacks a model or a
+/// profile, or a name could mean several.
 ///
-/// `asked_model` is that of `--gpu`, and `fleet_models` are those of the GPUs at hand.
+/// Where a name does not tell its model, `asked_model` from `--gpu` does. If that is None, the name is looked up in
+/// `fleet_models`, the models of the GPUs at hand.
 pub(super) fn demands(
     advisor: &Advisor,
     counts: &[(String, usize)],

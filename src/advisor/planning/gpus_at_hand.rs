@@ -34,7 +34,9 @@ pub(super) struct GpusAtHand<'a> {
 }
 
 impl<'a> GpusAtHand<'a> {
-    /// `fleet` is that of `site`. Fails if a nodes file or a proposal is not valid.
+    /// Finds the GPUs that a plan may cut. They are the nodes of `fleet`, which must be that of `site`. If the site is
+    /// not known, they are the proposal's nodes with MIG off, and with no proposal either, no nodes are listed. Fails
+    /// if a nodes file or the proposal is not valid, or the proposal has a GPU that a known fleet lacks.
     pub fn new(
         catalog: &Catalog,
         site: &'a Site,
@@ -69,8 +71,8 @@ impl<'a> GpusAtHand<'a> {
         self.nodes.is_some() || self.given_count.is_some()
     }
 
-    /// Whether the listed nodes have no GPU of `model` that may be cut. Where no nodes are listed, none is lacking.
-    pub fn lack(&self, model: &str) -> bool {
+    /// Whether nodes are listed, and none has a GPU of `model` that may be cut. False if no nodes are listed.
+    pub fn lack_model(&self, model: &str) -> bool {
         let Some(nodes) = &self.nodes else {
             return false;
         };
@@ -92,9 +94,9 @@ impl<'a> GpusAtHand<'a> {
         gpus.map(|gpu| gpu.model.as_str()).unique().collect()
     }
 
-    /// The nodes on which to lay out a demand for these GPU `models`. None if the GPUs at hand are not known.
-    ///
-    /// `--gpus` makes up nodes of one model, so it fails if the demand is not for exactly one.
+    /// Returns the nodes on which to lay out a demand for these GPU `models`. With `--gpus` they are made-up nodes of
+    /// one model, and it fails unless `models` has exactly one. Otherwise they are the listed nodes, or None if none
+    /// are listed.
     pub fn nodes_to_cut(&self, models: &[&Gpu]) -> Result<Option<Cow<'_, [Node]>>> {
         let Some(count) = self.given_count else {
             return Ok(self.nodes.as_deref().map(Cow::Borrowed));

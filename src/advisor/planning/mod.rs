@@ -48,7 +48,9 @@ pub(crate) enum PlanSubject<'a> {
     History(&'a Analysis),
 }
 
-/// Plans the layouts of the GPUs of `site`. If no GPUs are known or given, the plan says how few would do.
+/// Plans how to cut the GPUs of `site` for counts of instances, a queue or a history. If no GPUs are known or given,
+/// the plan says how few would do. At the time limit, the best plan so far is returned and marked as such. Fails if the
+/// question or the fleet is not valid, or there is nothing to plan for.
 pub(crate) fn plan(
     advisor: &Advisor,
     subject: PlanSubject,
@@ -144,7 +146,9 @@ impl PlanSetup<'_> {
     }
 }
 
-/// The workloads and their Actions on the site that the plan starts from. Counts of instances have no workloads.
+/// Returns the workloads and their Actions on the site that the plan starts from, after `--gpus` and `--strategy` have
+/// changed that site. If that site is not known, only the workloads that `--workload` picks are kept. A plan for counts
+/// of instances has no workloads.
 fn analysis_before_plan(
     advisor: &Advisor,
     subject: &PlanSubject,
@@ -169,7 +173,8 @@ fn analysis_before_plan(
     Ok(analysis.narrowed_to(&selector))
 }
 
-/// The site to plan on. `--gpus` takes the place of all its nodes, and `--strategy` overrules the nodes' labels.
+/// Returns the site to plan on. With `--gpus` it has no nodes, since made-up ones take their place. Otherwise
+/// `--strategy`, if given, overrules the nodes' labels.
 fn site_as_asked(site: &Site, how: &PlanQuery) -> Site {
     if how.gpus.is_some() {
         return with_nodes(site, Vec::new());
@@ -184,10 +189,11 @@ fn site_as_asked(site: &Site, how: &PlanQuery) -> Site {
     with_nodes(site, nodes.collect())
 }
 
-/// A node of `site` as it would be under a Kubernetes MIG strategy.
+/// Returns a node of `site` as it would be under a Kubernetes MIG strategy, which decides whether all its GPUs must
+/// have one profile, and how its resources are named.
 ///
-/// A strategy holds only for a node that offers extended resources, or that no scheduler has listed. A node
-/// that its cloud cuts has one profile under any strategy.
+/// A node is unchanged unless it offers Kubernetes' extended resources, or no scheduler has listed it. A node whose
+/// GPUs the cloud provider cuts has one profile under any strategy.
 fn under_strategy(site: &Site, node: &Node, strategy: MigStrategy) -> Node {
     let follows_strategy = matches!(
         node.resource_kind,

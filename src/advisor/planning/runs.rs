@@ -23,7 +23,11 @@ use crate::{
     usage::{self, DecidedWorkload},
 };
 
-/// Plans for the workloads of `before`: for so many jobs of each in `queue` or, with no queue, for their history.
+/// Plans for the workloads of `before`: for the numbers of jobs in `queue` or, if that is None, for their jobs as they
+/// came. Adds notes and cautions on what the plan leaves out.
+///
+/// Fails if the query matches no workload, there is nothing to plan for, a queue has no GPUs to run on, or a proposal
+/// has no dated jobs to replay.
 pub(super) fn plan(
     setup: &PlanSetup,
     before: &Analysis,
@@ -139,7 +143,7 @@ fn plannable_by_model<'a>(
 
     let mut plannable = Vec::new();
     for (model, on_model) in by_model {
-        if gpus.lack(model) {
+        if gpus.lack_model(model) {
             let count = show_count(on_model.len(), "workload");
             notes.push(format!(
                 "The fleet has no {model} that may be cut, so the plan leaves out its {count}"
@@ -151,7 +155,8 @@ fn plannable_by_model<'a>(
     plannable
 }
 
-/// The time whose jobs the plan replays: that of the Actions, but from the start of the `asked` period if it has one.
+/// Returns the time whose jobs the plan replays. It starts where the `asked` period does or, if that has no start,
+/// where the period that decided the Actions does. It always ends where the latter does.
 fn period_to_replay(of_actions: Period, asked: Period) -> Period {
     Period {
         since: asked.since.or(of_actions.since),
@@ -172,7 +177,8 @@ fn has_jobs_to_replay(demands: &[(Gpu, Demand)]) -> bool {
         .any(|(_, demand)| matches!(demand, Demand::History(_)))
 }
 
-/// The moment from which the jobs of every GPU model are replayed. None if there is time to replay all jobs.
+/// Returns the moment from which the jobs of every GPU model are replayed, where the time limit forces older ones to be
+/// left out. None if there is time to replay all jobs.
 fn start_of_shortened_replay(by_model: &WorkloadsByModel, aim: HistoryOptions) -> Option<i64> {
     by_model
         .iter()
@@ -181,8 +187,10 @@ fn start_of_shortened_replay(by_model: &WorkloadsByModel, aim: HistoryOptions) -
 }
 
 /// Gives `plan` the period whose jobs it rests on, and a caution for each way in which that period falls short.
+/// `cut_short_at` is where a replay that the time limit shortened begins, or None if it was not shortened.
 ///
-/// The period starts with the runs, the replay or `cut_short_at`, whichever is last. If no run has a date, it has no start.
+/// The period starts at the latest known of the first run, the start of `replayed`, and `cut_short_at`. If no run has a
+/// date, it has no start.
 fn describe_period(
     plan: &mut Plan,
     workloads: &[DecidedWorkload],

@@ -84,7 +84,9 @@ pub(crate) fn period(since: Option<i64>, until: Option<i64>) -> Result<Period> {
 }
 
 impl Query {
-    /// The question by which the workloads that are not shown are sized. Their jobs still take room on the site.
+    /// Returns the question by which to size the workloads that this one does not show, whose jobs still take room on
+    /// the site. If the options are for one workload alone, that is the default question. If no workload is named,
+    /// every option but the GPU model carries over. Otherwise only the options that suit any workload do.
     pub(crate) fn for_other_workloads(&self) -> Self {
         if self.is_about_one_workload {
             return Self::default();
@@ -118,9 +120,11 @@ impl Query {
         without_filters == Self::default()
     }
 
-    /// The question as `tuning` takes it. An option that was not given has its default.
+    /// Converts the question to the options for sizing. An option that was not given has its default, and `headroom` is
+    /// passed on unchecked.
     ///
-    /// Each value is checked here again, because a library user's have not been through the flags' parsers.
+    /// Fails if a target, the work, the confidence or a kind of sharing is not valid. They are checked here because a
+    /// library user's values have not been through the flags' parsers.
     pub(super) fn options(&self, headroom: f64) -> Result<SizingOptions> {
         self.check_numbers_are_positive()?;
         let target = Target {
@@ -174,6 +178,7 @@ impl Query {
     }
 }
 
+/// Parses the name of a way to share an instance. Fails if the name is not known.
 fn parse_sharing(name: &str) -> Result<Sharing> {
     Sharing::named(name).ok_or_else(|| {
         Error::Usage(format!(

@@ -30,7 +30,7 @@ fn parameter_name(flag: &Arg) -> Option<String> {
     Some(flag.get_long()?.replace('-', "_"))
 }
 
-/// The parameters that `T` takes. A flag with no help is left out.
+/// Returns the name and the help of each parameter that `T` takes. A flag with no long name or no help is left out.
 pub(crate) fn describe<T: Args>() -> Vec<ParameterHelp> {
     let mut described = Vec::new();
     for flag in command_with_flags::<T>().get_arguments() {

@@ -17,8 +17,10 @@ use crate::{
 
 /// With twice the square root of its load to spare, a pool makes about one job in forty wait (Halfin and Whitt, 1981).
 const AMPLE_SLACK: f64 = 2.0;
-/// Together these give ample slack to a pool that services fill exactly, where it would be 0 divided by 0.
+/// A load that is within this many instances of a pool's size fills the pool exactly.
 const EXACT_FIT: f64 = 1e-2;
+/// The least varying load that is divided by. With `EXACT_FIT`, it gives ample slack to a pool that services fill
+/// exactly, where the slack would be 0 divided by 0.
 const LEAST_LOAD: f64 = 1e-6;
 
 /// The instances that some jobs hold on average.
@@ -40,7 +42,9 @@ impl MeanInstances {
         self.steady + self.varying
     }
 
-    /// What a pool of so many instances has to spare under this load, in standard deviations of the load.
+    /// Returns how many of a pool's `instances` this load leaves free, in standard deviations of the load. The
+    /// deviation is taken to be the square root of the varying load, as for random arrivals. Negative if the pool is
+    /// overloaded.
     fn slack(self, instances: usize) -> f64 {
         let spare = instances as f64 - self.steady - self.varying + EXACT_FIT;
         spare / self.varying.max(LEAST_LOAD).sqrt()
@@ -59,6 +63,8 @@ struct DeviceTime {
 }
 
 impl DeviceTime {
+    /// Adds one job's use of devices. A service counts by its devices alone. A job whose length depends on the profile
+    /// is converted to a slowdown of 1, and any other counts for as long as it ran.
     fn add(&mut self, job: &Arrival, needs: &JobNeeds) {
         let devices = job.devices as f64;
         if job.state == JobState::Serving {
@@ -71,7 +77,7 @@ impl DeviceTime {
         }
     }
 
-    /// The mean load over `span_ms`, on a profile where the workload has this pace.
+    /// Returns the instances that these jobs hold on average over `span_ms`, on a profile whose slowdown is `pace`.
     fn load(self, pace: f64, span_ms: i64) -> MeanInstances {
         MeanInstances {
             steady: self.serving,
@@ -93,6 +99,8 @@ pub(crate) struct RequestGuesser<'a> {
 }
 
 impl<'a> RequestGuesser<'a> {
+    /// Works out each workload's mean load from the history's jobs, with those that take several whole GPUs counted
+    /// apart. If the history was shortened, only the time from which it has every job counts.
     pub fn new(history: &'a ReplayedJobs, gpu: &Gpu) -> Self {
         let workloads = &history.workloads;
         let span_ms = history.complete_span_ms();
@@ -117,13 +125,15 @@ impl<'a> RequestGuesser<'a> {
             span_ms,
             load_of_wide_jobs,
             whole: gpu.whole(),
+            // Filled in below, since the order comes from the other fields.
             heaviest_first: Vec::new(),
         };
         guesser.heaviest_first = guesser.order_by_load(gpu);
         guesser
     }
 
-    /// The workloads, heaviest first. Each is weighed on the profile of which it would hold most.
+    /// Returns the workloads' indexes, heaviest first. A workload's weight is the mean number of instances that it
+    /// would hold, on whichever of its profiles that number is highest.
     fn order_by_load(&self, gpu: &Gpu) -> Vec<usize> {
         let weight = |workload: usize| {
             gpu.ids()
@@ -136,8 +146,8 @@ impl<'a> RequestGuesser<'a> {
             .collect()
     }
 
-    /// The instances of `profile` that a workload would hold, without its wide jobs. Zero if it cannot ask for that
-    /// profile.
+    /// Returns the mean instances of `profile` that a workload would hold, without its jobs that take several whole
+    /// GPUs. Zero if it cannot ask for that profile.
     fn load(&self, workload: usize, profile: ProfileId) -> MeanInstances {
         let needs = &self.workloads[workload];
         if needs.acceptable.contains(profile) || needs.fallbacks.contains(profile) {
@@ -147,7 +157,8 @@ impl<'a> RequestGuesser<'a> {
         }
     }
 
-    /// The workloads that one of `movers` may move, heaviest first.
+    /// Returns the indexes of the workloads that one of `movers` may move, heaviest first. A workload with no mover is
+    /// left out.
     pub fn movable_by(&self, movers: &[Mover]) -> Vec<usize> {
         let is_movable = |workload: &usize| match self.workloads[*workload].mover {
             Some(mover) => movers.contains(&mover),
@@ -160,8 +171,9 @@ impl<'a> RequestGuesser<'a> {
             .collect()
     }
 
-    /// What each workload asks for if nobody moves it: the smallest of its fallbacks that is offered, since a job
-    /// whose profile is not offered must be running on a larger one. With none offered, it asks as it does today.
+    /// Returns the profile that each workload asks for if nobody moves it. That is its current one if `pools` offer it
+    /// that. Otherwise its jobs must be running on something larger, so it is the smallest of its fallbacks that is
+    /// offered. With none offered, it is the current one after all.
     pub fn unmoved(&self, pools: &Pools) -> Vec<ProfileId> {
         let ask = |needs: &Arc<JobNeeds>| {
             needs
@@ -173,8 +185,9 @@ impl<'a> RequestGuesser<'a> {
         self.workloads.iter().map(ask).collect()
     }
 
-    /// `from`, with each movable workload on the smallest profile that it accepts and is offered.
-    /// A workload that is offered none keeps its request.
+    /// Returns a request for each workload, in which every `movable` one takes the smallest profile that it accepts and
+    /// that `pools` offer it. A workload that is not movable, or is offered no such profile, keeps its request in
+    /// `from`.
     pub fn smallest(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
         for &workload in movable {
@@ -185,8 +198,9 @@ impl<'a> RequestGuesser<'a> {
         asks
     }
 
-    /// `from`, except that a movable workload whose profile there is not acceptable or not offered takes the
-    /// smallest that is both. A workload that is offered none keeps its request.
+    /// Returns a request for each workload, with as few changes as possible. Each keeps its request in `from`, unless
+    /// it is `movable` and that profile is not one that it accepts and is offered. It then takes the smallest profile
+    /// that is both, if there is one.
     pub fn kept(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
         for &workload in movable {
@@ -198,8 +212,11 @@ impl<'a> RequestGuesser<'a> {
         asks
     }
 
-    /// `from`, with each movable workload on its smallest profile that has ample room, or else on the one with most
-    /// room. Workloads with the least choice go first, and one that is offered nothing keeps its request.
+    /// Returns a request for each workload, chosen to spread the load over the pools. Each `movable` workload in turn
+    /// takes its smallest profile that would still have ample room, or else the one with most room. Those with the
+    /// fewest choices go first.
+    ///
+    /// A workload that is not movable, or is offered no profile that it accepts, keeps its request in `from`.
     pub fn balanced(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
         let choices = |workload: usize| pools.choices_of(&self.workloads[workload]);
         let mut moving = movable.to_vec();
@@ -222,8 +239,9 @@ impl<'a> RequestGuesser<'a> {
         asks
     }
 
-    /// The queue that would have most slack with a workload added to `loads`. Slack beyond ample counts for nothing,
-    /// and a tie goes to the smallest profile. None if the workload is offered no profile.
+    /// Returns the queue that would have most room to spare if this workload were added to `loads`. All queues with
+    /// ample room count as equal, and a tie goes to the smallest profile. A queue that is not in `loads` is empty. None
+    /// if the workload is offered no profile that it accepts.
     fn roomiest_queue(
         &self,
         workload: usize,
@@ -243,7 +261,9 @@ impl<'a> RequestGuesser<'a> {
             .min_by(|a, b| slack(*b).total_cmp(&slack(*a)))
     }
 
-    /// The load on each queue, from every workload's wide jobs and from the other jobs of those that are counted.
+    /// Returns the mean load on each queue, if each workload asks for its profile in `asks`. A workload's ordinary jobs
+    /// count only if `is_counted` is true for its index. Jobs that take several whole GPUs always count, in the queue
+    /// for whole GPUs.
     fn load_by_queue(
         &self,
         asks: &[ProfileId],
@@ -264,7 +284,8 @@ impl<'a> RequestGuesser<'a> {
         loads
     }
 
-    /// The queues whose instances would all be held, all of the time, under these requests.
+    /// Returns the queues whose mean load would fill all their instances, if each workload asked for its profile in
+    /// `asks`. The order is not fixed.
     pub fn never_free(&self, asks: &[ProfileId], pools: &Pools) -> Vec<QueueId> {
         self.load_by_queue(asks, pools, |_| true)
             .into_iter()

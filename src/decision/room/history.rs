@@ -88,7 +88,8 @@ impl Arrival {
         self.started_at + (self.seconds * 1000.0) as i64
     }
 
-    /// The profile that the job asks for, where `asks` has each workload's request.
+    /// Returns the profile that the job asks for: its workload's entry in `asks`, or a whole GPU if the job takes
+    /// several.
     pub fn ask(&self, gpu: &Gpu, asks: &[ProfileId]) -> ProfileId {
         if self.is_wide {
             gpu.whole()
@@ -97,7 +98,9 @@ impl Arrival {
         }
     }
 
-    /// The job as it stood at a moment, or at its own end if no moment is given. None if it had not started by then.
+    /// Returns the job as it stood at `moment`, or at its own end if that is None. A job that went on longer is cut off
+    /// there, and one of unknown length is taken to run until just after. A job that was last seen long before `moment`
+    /// counts as ended. None if the job had not started by then.
     pub(in crate::decision) fn as_of(&self, moment: Option<i64>) -> Option<Self> {
         let moment = moment.unwrap_or(self.ended_at());
         if moment < self.started_at {
@@ -106,7 +109,7 @@ impl Arrival {
         let mut job = self.clone();
         let seconds_so_far = (moment - self.started_at) as f64 / 1000.0;
         if !self.has_length {
-            // Only its start is known, so it is taken to run until just after the moment.
+            // Only its start is known, so it is taken to run until a second after the moment.
             job.seconds = seconds_so_far + 1.0;
         } else if self.ended_at() > moment {
             job.seconds = seconds_so_far;
@@ -117,7 +120,8 @@ impl Arrival {
         Some(job)
     }
 
-    /// The part of the job that ran from `since` on. None if it had ended before then.
+    /// Returns the job without the time before `since`. A job that was already running then is taken to be submitted
+    /// and started at `since`. None if it had ended before.
     fn part_since(&self, since: i64) -> Option<Self> {
         if self.started_at >= since {
             return Some(self.clone());
@@ -137,7 +141,8 @@ impl Arrival {
 }
 
 impl JobNeeds {
-    /// Takes the workload away from its mover, so that the replay leaves it where it is.
+    /// Records that nobody will change the workload's request, so that the replay leaves it on its current profile, or
+    /// on a fallback if that is not offered.
     pub fn leave_unmoved(&mut self) {
         self.mover = None;
         self.acceptable = self.fallbacks;
@@ -165,8 +170,9 @@ fn sort_by_submission(jobs: &mut [Arrival]) {
     });
 }
 
-/// The replay gives every job a device to itself. So of the jobs that shared devices, only one is kept for each
-/// device's worth of them: of four jobs that each had a quarter, the first.
+/// Removes some of the jobs that shared a device, because the replay gives every job a device to itself. One job is
+/// kept for each device's worth: of four jobs that each had a quarter, the first. A job that had a device to itself is
+/// always kept. `jobs` must be sorted by submission.
 fn keep_one_job_per_shared_device(jobs: &mut Vec<Arrival>) {
     // The part of a device that the jobs kept so far are given beyond what all jobs so far really had.
     let mut unused_part = 0.0;
@@ -181,11 +187,13 @@ fn keep_one_job_per_shared_device(jobs: &mut Vec<Arrival>) {
     });
 }
 
+/// Returns when the last job ends, or None if there are no jobs.
 fn last_end(jobs: &[Arrival]) -> Option<i64> {
     jobs.iter().map(Arrival::ended_at).max()
 }
 
-/// A workload's jobs within the replayed period, cut off at both of its ends. `workload` is the index to give them.
+/// Returns a workload's jobs within the `replayed` period, each cut off at the period's start and end. An open end cuts
+/// nothing off. Each job gets `workload` as its workload's index.
 fn jobs_within(
     on_site: &WorkloadOnSite,
     workload: usize,
@@ -199,7 +207,8 @@ fn jobs_within(
 }
 
 impl ReplayedJobs {
-    /// All jobs within the replayed period. The workloads must all be on one GPU model, and each must have `needs`.
+    /// Gathers the workloads' jobs within the `replayed` period, sorted by submission. An open end of the period leaves
+    /// no job out. The workloads must all be on one GPU model, and each must have `needs`.
     pub fn of(workloads_on_site: &[&WorkloadOnSite], replayed: Period) -> Self {
         let mut jobs = Vec::new();
         for (workload, on_site) in workloads_on_site.iter().enumerate() {
@@ -208,8 +217,11 @@ impl ReplayedJobs {
         Self::of_jobs(workloads_on_site, jobs)
     }
 
-    /// As [`Self::of`], but only the jobs from `since` on. Each workload's job with the most devices is kept even
-    /// if it ended earlier, because a layout must still be able to run that job.
+    /// Gathers the workloads' jobs from `since` to the end of the `replayed` period, sorted by submission. A job that
+    /// was running at `since` keeps only its later part. Each workload's job with the most devices in the period is
+    /// kept even if it ended before `since`, because a layout must still be able to run it.
+    ///
+    /// The workloads must all be on one GPU model, and each must have `needs`.
     pub fn of_latest(workloads_on_site: &[&WorkloadOnSite], replayed: Period, since: i64) -> Self {
         let mut jobs = Vec::new();
         for (workload, on_site) in workloads_on_site.iter().enumerate() {
@@ -227,6 +239,8 @@ impl ReplayedJobs {
         }
     }
 
+    /// Prepares `jobs` for the replay: sorts them by submission, and keeps one for each device that several shared.
+    /// Each workload must have `needs`, and each job's `workload` must be an index into `workloads_on_site`.
     fn of_jobs(workloads_on_site: &[&WorkloadOnSite], mut jobs: Vec<Arrival>) -> Self {
         let workloads = workloads_on_site
             .iter()
@@ -242,11 +256,13 @@ impl ReplayedJobs {
             has_submissions,
             ended_at: last_end(&jobs),
             jobs,
+            // No job was left out for its age.
             complete_since: i64::MIN,
         }
     }
 
-    /// Makes each workload ask for its profile in `asks`, with no mover and no fallback.
+    /// Fixes each workload's request to its profile in `asks`, so that the replay can give it no other. `asks` must be
+    /// in the order of `self.workloads`.
     pub(in crate::decision) fn pin_requests(&mut self, asks: &[ProfileId]) {
         for (needs, ask) in self.workloads.iter_mut().zip(asks) {
             let needs = Arc::make_mut(needs);
@@ -273,8 +289,9 @@ impl ReplayedJobs {
         left_out
     }
 
-    /// How many milliseconds a job would last on `profile`, and at least 1. A job without `ran_on` lasts as long
-    /// as it did.
+    /// Returns how many milliseconds a job would last on `profile`, and at least 1. Its recorded length is scaled by
+    /// the workload's slowdown there against the profile that it ran on. If `ran_on` is None, as for a session, the
+    /// length is not scaled.
     pub fn millis_on(&self, job: &Arrival, profile: ProfileId) -> i64 {
         let mut stretch = 1.0;
         if let Some(ran_on) = job.ran_on
@@ -299,14 +316,16 @@ impl ReplayedJobs {
         }
     }
 
-    /// The length of the part of the span from which no job was left out. Only that part shows how heavy the load is.
+    /// Returns the milliseconds for which the history has every job: up to the last end, from the first submission or
+    /// from `complete_since`, whichever is later. Only that time shows how heavy the load is. At least 1, even without
+    /// jobs.
     pub(super) fn complete_span_ms(&self) -> i64 {
         let first = self.first_submission();
         let end = first + self.span_ms();
         (end - first.max(self.complete_since)).max(1)
     }
 
-    /// The jobs that started within [`Self::complete_span_ms`].
+    /// Returns the jobs that started at or after `complete_since`, from when on no job was left out.
     pub(super) fn jobs_in_complete_span(&self) -> impl Iterator<Item = &Arrival> {
         self.jobs
             .iter()

@@ -76,6 +76,8 @@ pub(super) struct FreeInstances {
 }
 
 impl FreeInstances {
+    /// Returns the state of `pool` in which every instance is free. For a pool of several nodes, also lists the nodes
+    /// by how many instances each has free.
     pub fn all_of(pool: &InstancePool) -> Self {
         let mut nodes_by_free: Vec<Vec<usize>> = Vec::new();
         let mut position_in_list = Vec::new();
@@ -96,8 +98,9 @@ impl FreeInstances {
         }
     }
 
-    /// Returns true if a job of so many devices fits now, and then `placement` says on which nodes.
-    /// The caller lends `placement` so that no job costs an allocation.
+    /// Returns true if a job of `devices` devices fits now, and then `placement` says on which nodes. Nothing is taken
+    /// yet. A job goes to the fullest node that has room, and is spread only if it is larger than any node. After
+    /// false, `placement` means nothing.
     pub fn find_room(&self, devices: usize, placement: &mut Vec<DevicesOnNode>) -> bool {
         placement.clear();
         let has_several_nodes = !self.nodes_by_free.is_empty();
@@ -121,7 +124,9 @@ impl FreeInstances {
         with_room.find_map(|nodes| nodes.last().copied())
     }
 
-    /// Places a job that is wider than any node. Returns false if the few nodes that it may span have too little free.
+    /// Places a job that is larger than any node on the nodes with most free, and adds those to `placement`. The job
+    /// may span only as many nodes as it would need if all were as large as the largest. Returns false if those have
+    /// too few devices free.
     fn spread_over_emptiest_nodes(
         &self,
         devices: usize,

@@ -48,8 +48,11 @@ pub(crate) struct RequestSearch<'a> {
     pub guesser: RequestGuesser<'a>,
 }
 
-/// The site's instances of one GPU model. A service whose runs have no dates cannot be replayed, so the instances
-/// that it holds are left out instead, unless its profile is not known.
+/// Returns the site's healthy instances of one GPU model, by queue, for a replay. If any job takes several whole GPUs,
+/// the pools also say which node has each whole GPU.
+///
+/// A service whose runs have no dates cannot be replayed, so the instances that it holds are subtracted instead.
+/// Nothing is subtracted if its profile is unknown.
 pub(super) fn pools_of(
     site: &Site,
     gpu: &Gpu,
@@ -117,6 +120,8 @@ struct RequestsCost {
 }
 
 impl RequestsCost {
+    /// Turns a replay's totals into a cost: first the jobs that never start, and then the waiting plus a small charge
+    /// for GPU time.
     fn of(waits: WaitTotals) -> Self {
         Self {
             stranded_jobs: waits.stranded,
@@ -137,7 +142,8 @@ impl CostedRequests {
         Self { asks, cost }
     }
 
-    /// Moves one workload to `profile` if that costs less, or costs the same and is a smaller profile.
+    /// Changes one workload's request to `profile` if that lowers the cost, or leaves the cost equal and `profile` is
+    /// smaller. Otherwise nothing changes. `workload` is an index into `self.asks`.
     fn move_if_it_pays(
         &mut self,
         workload: usize,
@@ -170,13 +176,22 @@ impl<'a> RequestSearch<'a> {
         self.settle_in_time(pools, &|| false)
     }
 
-    /// As [`Self::settle`], but once `is_late` returns true, the best requests so far are not refined any further.
+    /// Chooses the profile that each workload asks for on `pools`: first with only the policy's moves, and then with
+    /// the owners' moves too. Each step makes a quick guess, and improves it one workload at a time. Once `is_late`
+    /// returns true, the guesses are still made but no longer improved.
     pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> SettledRequests {
         // Late jobs are not counted here, so there is no percentile to hold them against.
         let mut meter = WaitMeter::with_variations(self.history, self.gpu, i64::MAX);
         let unmoved = self.guesser.unmoved(pools);
-        let by_policy = self.moved_by(Mover::Policy, unmoved, pools, &mut meter, is_late);
-        let by_all = self.moved_by(Mover::Owner, by_policy.clone(), pools, &mut meter, is_late);
+        let by_policy =
+            self.requests_after_moves_by(Mover::Policy, unmoved, pools, &mut meter, is_late);
+        let by_all = self.requests_after_moves_by(
+            Mover::Owner,
+            by_policy.clone(),
+            pools,
+            &mut meter,
+            is_late,
+        );
         SettledRequests {
             by_policy,
             by_all,
@@ -184,9 +199,11 @@ impl<'a> RequestSearch<'a> {
         }
     }
 
-    /// The requests `from`, after one mover has made the moves that pay. Starts from the best quick guess, and
-    /// then tries each profile for each of the heaviest workloads, until the work or the time runs out.
-    fn moved_by(
+    /// Returns each workload's request after `mover` has made the moves that lower the cost, starting from the requests
+    /// in `from`. Takes the best of three quick guesses, and then tries each profile for each of the heaviest
+    /// workloads, until the limit on replayed jobs is reached or `is_late` returns true. Returns `from` if `mover` can
+    /// move nobody.
+    fn requests_after_moves_by(
         &self,
         mover: Mover,
         from: Vec<ProfileId>,
@@ -211,7 +228,9 @@ impl<'a> RequestSearch<'a> {
         best.asks
     }
 
-    /// The cheapest of three quick guesses at the movable workloads' requests. A tie goes to the earlier guess.
+    /// Replays three quick guesses at the `movable` workloads' requests, and returns the cheapest: change as little as
+    /// possible, take the smallest profiles, or spread the load. A tie goes to the earlier guess. The other workloads
+    /// keep their requests in `from`.
     fn best_guess(
         &self,
         from: &[ProfileId],

@@ -32,7 +32,8 @@ impl QueueId {
 pub(crate) struct InstanceCounts(PerProfile<Vec<usize>>);
 
 impl InstanceCounts {
-    /// The healthy instances of one model's offers. An offer whose profile is not known counts for nothing.
+    /// Counts the healthy instances in one GPU model's offers, by profile and queue. An offer whose profile is unknown,
+    /// or not in the catalog, is left out.
     pub fn of<'a>(gpu: &Gpu, offers: impl Iterator<Item = &'a Offer>) -> Self {
         let mut counts = Self(PerProfile::new(gpu, |_| Vec::new()));
         for offer in offers {
@@ -45,6 +46,7 @@ impl InstanceCounts {
         counts
     }
 
+    /// Adds `instances` to a profile's queue number `queue`. A queue that is new starts at 0.
     pub fn add(&mut self, profile: ProfileId, queue: usize, instances: usize) {
         let queues = &mut self.0[profile];
         if queues.len() <= queue {
@@ -53,7 +55,8 @@ impl InstanceCounts {
         queues[queue] += instances;
     }
 
-    /// Takes instances out of use, from the profile's first queue on. Returns how many of them did not exist.
+    /// Subtracts `instances` from a profile's counts, emptying its first queue before the next. Returns how many could
+    /// not be subtracted, because the queues had too few.
     pub fn take(&mut self, profile: ProfileId, instances: usize) -> usize {
         take_from_first(&mut self.0[profile], instances)
     }
@@ -70,13 +73,15 @@ pub(crate) struct WholeGpusOnNode {
 pub(crate) struct Pools(PerProfile<Vec<InstancePool>>);
 
 impl Pools {
+    /// Makes one pool for each queue in `counts`, without regard to which node has an instance.
     pub fn of(counts: &InstanceCounts) -> Self {
         let InstanceCounts(by_profile) = counts;
         Self(by_profile.map(|_, queues| queues.iter().copied().map(InstancePool::of).collect()))
     }
 
-    /// Says which nodes have the whole GPUs, which matters to jobs that take several. A pool keeps its size: its
-    /// GPUs that are on none of `nodes` count as one more node, and if `nodes` have more, the surplus is out of use.
+    /// Records which nodes have the whole GPUs of each queue, which matters to jobs that take several. No pool changes
+    /// its size. GPUs that `nodes` do not account for count as one more node, and if `nodes` have too many, the surplus
+    /// is taken from the smallest nodes. `largest_node` is the most GPUs that any node has.
     pub fn spread_over_nodes(
         &mut self,
         whole: ProfileId,
@@ -95,7 +100,7 @@ impl Pools {
         }
     }
 
-    /// The instances behind a queue. A queue that these pools lack has none.
+    /// Returns the instances that serve a queue, or an empty pool if there is no such queue.
     pub fn get(&self, queue: QueueId) -> &InstancePool {
         static EMPTY: InstancePool = InstancePool::EMPTY;
         match queue.number {
@@ -104,8 +109,8 @@ impl Pools {
         }
     }
 
-    /// The queue that a workload joins if it asks for `profile`: the first that is open to it and has any instance.
-    /// Failing that, it is the profile's queue without instances.
+    /// Returns the queue that a workload joins if it asks for `profile`: the first that is open to it and has any
+    /// instance. If there is none, returns an id without a number, which is a queue in which no job ever starts.
     pub fn queue(&self, needs: &JobNeeds, profile: ProfileId) -> QueueId {
         for &(open_profile, number) in &needs.queues {
             let queue = QueueId {
@@ -148,7 +153,9 @@ pub(super) struct QueueAssignment {
 }
 
 impl QueueAssignment {
-    /// `asks` has the profile that each workload asks for.
+    /// Finds the queue that each workload joins if it asks for its profile in `asks`, which must be in the order of
+    /// `history.workloads`. If `has_wide_jobs`, also finds each workload's queue for its jobs that take several whole
+    /// GPUs.
     pub fn new(
         history: &ReplayedJobs,
         gpu: &Gpu,

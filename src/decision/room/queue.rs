@@ -34,6 +34,7 @@ struct ReplayedQueue {
 }
 
 impl ReplayedQueue {
+    /// Returns a queue with no jobs, in which all of the pool's instances are free.
     fn new(pool: &InstancePool) -> Self {
         let free = FreeInstances::all_of(pool);
         Self {
@@ -41,6 +42,7 @@ impl ReplayedQueue {
             free,
             running: BinaryHeap::new(),
             placement: Vec::new(),
+            // Earlier than any job.
             now: i64::MIN,
             held: 0,
             most_held: 0,
@@ -60,7 +62,11 @@ impl ReplayedQueue {
         }
     }
 
-    /// Starts a job as soon as it has room. Returns the milliseconds that it waited, or None if it can never start.
+    /// Starts a job as soon as it has room, and moves the clock on to then. Returns the milliseconds that it waited.
+    /// Jobs must be given in the order of their submission.
+    ///
+    /// None if the job can never start: the pool is too small even once every job but the services has ended, or the
+    /// job still runs today and does not fit beside the others that do.
     fn start(&mut self, job: &Arrival, length_ms: i64) -> Option<i64> {
         if job.state != JobState::Ended {
             // The jobs that run today need room for all of them at once.
@@ -97,11 +103,11 @@ impl ReplayedQueue {
     }
 }
 
-/// Runs `jobs`, which are the history's own or a variation of them, in the queues that `is_wanted` picks.
-/// Queues are given by their index in `assignment.queues`.
+/// Replays `jobs` first come first served, each in its assigned queue. `jobs` must be sorted by submission. Queues are
+/// given by their index in `assignment.queues`, and those for which `is_wanted` is false are skipped with their jobs.
 ///
-/// `on_job` is told each job's queue, and the milliseconds that the job waited there or None if it never starts.
-/// Returns the most instances that each queue's jobs held at once, with 0 for a queue that was not run.
+/// Calls `on_job` with each job's queue, the job, and the milliseconds that it waited, or None if it never starts.
+/// Returns the most instances that each queue's jobs held at once, with 0 for a skipped queue.
 pub(super) fn run_queues(
     history: &ReplayedJobs,
     jobs: &[Arrival],

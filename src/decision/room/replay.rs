@@ -41,13 +41,15 @@ pub(crate) struct ReplayWithPeaks {
     pub peaks: PerProfile<usize>,
 }
 
-/// How many of so many jobs may wait longer than the 95th percentile.
+/// Returns how many of `jobs` jobs may wait longer than the 95th percentile: one in twenty, rounded down.
 pub(crate) fn beyond_p95(jobs: usize) -> usize {
     jobs / 20
 }
 
 impl ReplayWithPeaks {
-    /// Runs every job of the history on `pools`. `asks` has the profile that each workload asks for.
+    /// Replays every job of the history on `pools`, with each workload asking for its profile in `asks`. Returns the
+    /// waits, the GPU-hours, and the most instances of each profile that were held at once. A job that can never start
+    /// is listed as stranded, and adds no wait and no hours.
     pub fn of(history: &ReplayedJobs, gpu: &Gpu, pools: &Pools, asks: &[ProfileId]) -> Self {
         let assignment = QueueAssignment::new(history, gpu, pools, asks, history.has_wide_jobs());
         let mut replay = Replay::default();
@@ -111,7 +113,8 @@ impl Replay {
             .unwrap_or(0)
     }
 
-    /// The totals as a plan shows them.
+    /// Returns the totals as a plan shows them. The cost is None if any GPU model has no price. The waits are of the
+    /// jobs that start, and are 0 if none does.
     pub fn result(&self) -> ReplayResult {
         let cost = if self.is_unpriced {
             None

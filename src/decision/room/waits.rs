@@ -50,7 +50,8 @@ impl WaitTotals {
         self.held_ms += other.held_ms;
     }
 
-    /// Counts one job of the history as it was. A wait of None means that the job never starts.
+    /// Adds one job's wait to the totals, and counts the job as late if it waited longer than `todays_p95_ms`. A wait
+    /// of None means that the job never starts, and it is counted only as stranded.
     fn count_job(&mut self, waited_ms: Option<i64>, todays_p95_ms: i64) {
         let Some(waited_ms) = waited_ms else {
             self.stranded += 1;
@@ -79,8 +80,10 @@ pub(crate) struct WaitMeter<'a> {
     pub work: usize,
 }
 
-/// The history with longer jobs, and with each workload moved by some whole days, wrapping round at the end.
-/// The days come from the workload's name and `seed`, so they are the same every time. Services stay as they are.
+/// Returns a made-up version of the history's jobs, sorted by submission. Each job is longer by the factor
+/// `lengthening`, and counts as ended. Each workload's jobs are submitted some whole days later, wrapping round at the
+/// history's end. The days come from the workload's name and `seed`, so they are the same every time. Services stay as
+/// they are.
 fn variation(history: &ReplayedJobs, seed: u64, lengthening: f64) -> Vec<Arrival> {
     let first = history.first_submission();
     let last = history.jobs.last().map_or(first, |job| job.submitted_at);
@@ -107,7 +110,8 @@ fn variation(history: &ReplayedJobs, seed: u64, lengthening: f64) -> Vec<Arrival
         .collect()
 }
 
-/// The variations to judge a layout by. The longer the history, the fewer it needs.
+/// Returns made-up versions of the history, with longer jobs on other days, so that a layout is not judged by one past
+/// alone. A history with more jobs gets fewer, and one with over [`ENOUGH_JOBS`] gets none.
 fn variations(history: &ReplayedJobs) -> Vec<Vec<Arrival>> {
     let count = ENOUGH_JOBS / history.jobs.len().max(1);
     (0..)
@@ -132,7 +136,8 @@ impl<'a> WaitMeter<'a> {
         }
     }
 
-    /// A meter that also replays variations of the history.
+    /// Returns a meter that replays the history as it was, and also made-up versions of it with longer jobs on other
+    /// days. A job is late if it waits longer than `todays_p95_ms`.
     pub fn with_variations(history: &'a ReplayedJobs, gpu: &'a Gpu, todays_p95_ms: i64) -> Self {
         Self {
             variations: variations(history),
@@ -140,7 +145,8 @@ impl<'a> WaitMeter<'a> {
         }
     }
 
-    /// The totals over all queues, if each workload asks for its profile in `asks`.
+    /// Returns the waiting in all queues together, if each workload asks for its profile in `asks`. A queue is replayed
+    /// only if this meter has not yet seen it with the same instances and workloads. Adds the effort to `self.work`.
     pub fn waits(&mut self, pools: &Pools, asks: &[ProfileId]) -> WaitTotals {
         let assignment =
             QueueAssignment::new(self.history, self.gpu, pools, asks, self.has_wide_jobs);
@@ -164,7 +170,9 @@ impl<'a> WaitMeter<'a> {
         all
     }
 
-    /// Returns the totals of each queue. Those that are not new are not replayed, and get zeros.
+    /// Replays the history and its variations in each queue that `is_new` marks, and adds the effort to `self.work`.
+    /// Returns the totals of every queue, in the order of `assignment.queues`, with zeros for those that were not
+    /// replayed.
     fn replay_new_queues(
         &mut self,
         assignment: &QueueAssignment,
@@ -205,7 +213,8 @@ impl<'a> WaitMeter<'a> {
     }
 }
 
-/// For each queue, a hash of all that its waits depend on: its profile, its instances and who joins it.
+/// Returns, for each queue, a hash of all that its waits depend on: its profile, its instances and the workloads that
+/// join it.
 fn queue_keys(assignment: &QueueAssignment, pools: &Pools) -> Vec<u64> {
     let hash_instances = |queue: &QueueId| {
         let mut hasher = FixedState::default().build_hasher();
