@@ -453,7 +453,7 @@ mod tests {
                 decided.savable().round(),
                 decided.action.ask
             ),
-            ("measure (unlike jobs)", 3.0, None)
+            ("measure for a slice", 3.0, None)
         );
         assert_eq!(
             decided.open_question().unwrap().reason,

@@ -29,8 +29,8 @@ pub(crate) struct WorkloadJobs {
     /// The last moment of any run, in epoch milliseconds. None if no run has a date that can be believed.
     pub last_run_at: Option<i64>,
     /// Whether any run other than a trial has a start, and has a length or is still running. A run that is dated in the
-    /// future counts too, so `jobs` may be empty even if this is true.
-    pub is_dated: bool,
+    /// future does not count.
+    pub has_replayable_runs: bool,
     /// Whether any run says when it was submitted, so that its real wait is known.
     pub has_submissions: bool,
     /// The most devices that one job took on the current profile, or 1 if no run is on that profile.
@@ -70,7 +70,9 @@ impl WorkloadJobs {
         Self {
             jobs: arrivals(gpu, advice.kind, runs, now),
             last_run_at,
-            is_dated: runs.iter().any(|run| can_be_replayed(run)),
+            has_replayable_runs: runs
+                .iter()
+                .any(|run| can_be_replayed(run) && !run.is_dated_ahead(now)),
             has_submissions: runs.iter().any(|run| run.submitted_at.is_some()),
             most_devices: most_devices_on(&advice.current_profile, runs),
             cpus: total_per_device(runs, |run| run.cpus.get()),
@@ -357,6 +359,12 @@ mod tests {
         };
         let decided = &decided_workloads(&[LIGHT.on(1..=3), ahead.on([20_000])], "")[0];
         assert_eq!(decided.advice().current_profile, "full");
+    }
+
+    #[test]
+    fn a_workload_with_only_future_runs_is_planned_like_an_undated_one() {
+        let decided = &decided_workloads(&[LIGHT.on(20_000..=20_002)], "")[0];
+        assert!(!decided.sized.jobs.has_replayable_runs);
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 mod access;
 mod action;
-pub(crate) mod closures;
+pub(crate) mod closed_slices;
 mod jobs;
 mod on_site;
 mod policy_limit;

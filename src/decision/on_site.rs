@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{
     DecisionContext, SizedWorkload,
     access::OfferAccess,
-    closures,
+    closed_slices,
     policy_limit::{self, PolicyLimit},
     room::JobNeeds,
 };
@@ -65,14 +65,14 @@ pub(crate) fn workloads_on_site<'a>(
             all.push(WorkloadOnSite::new(sized, on_each_model, context));
         }
     }
-    closures::only_advise_where_policy_is_full(&mut all, context.site);
+    closed_slices::only_advise_where_policy_is_full(&mut all, context.site);
     for on_site in &mut all {
         if let Some(current) = on_site.sized.replayed_profile() {
             on_site.needs = Some(Arc::new(on_site.job_needs(current, context.site)));
         }
     }
     for mut on_one_model in replayed_by_model(&mut all, context.site) {
-        closures::close_slices_to_policy(&mut on_one_model, context);
+        closed_slices::close_slices_to_policy(&mut on_one_model, context);
     }
     all
 }
@@ -136,7 +136,7 @@ impl<'a> WorkloadOnSite<'a> {
         let advice = &sized.advice;
         let is_only_a_try = !advice.firm && advice.verdict == Verdict::Shrink;
         let is_replayed_job_by_job =
-            sized.jobs.is_dated && !advice.facts.shares_device && !advice.has_rate();
+            sized.jobs.has_replayable_runs && !advice.facts.shares_device && !advice.has_rate();
         self.is_recurring
             && !is_only_a_try
             && !sized.has_unexplained_failure()

@@ -235,7 +235,8 @@ fn why_not_counted_on(
 ) -> Option<Reason> {
     let sized = on_site.sized;
     let is_firm_move = profiles.today < profiles.current && sized.advice.firm;
-    let could_be_replayed = site.is_known() && sized.jobs.is_dated && !sized.advice.has_rate();
+    let could_be_replayed =
+        site.is_known() && sized.jobs.has_replayable_runs && !sized.advice.has_rate();
     if !is_firm_move || !could_be_replayed || on_site.mover().is_some() {
         None
     } else if sized.advice.facts.shares_device {

@@ -130,7 +130,7 @@ impl<'a> ModelInPlan<'a> {
             && has_current_profile(&self.plan.site_before, sized)
             && !has_current_profile(&self.plan.site_after, sized);
         let is_expected_back =
-            action.is_recurring && sized.jobs.is_dated && self.plan.queue.is_none();
+            action.is_recurring && sized.jobs.has_replayable_runs && self.plan.queue.is_none();
         self.is_assigned(sized) || loses_its_profile || is_expected_back
     }
 

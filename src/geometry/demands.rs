@@ -152,7 +152,7 @@ fn fixed_need(on_site: &WorkloadOnSite, moves: CountedMoves) -> Option<InstanceN
     {
         return Some(need);
     }
-    if on_site.sized.jobs.is_dated {
+    if on_site.sized.jobs.has_replayable_runs {
         return None;
     }
     Some(need_for_one_copy(on_site, moves))
@@ -286,8 +286,9 @@ pub(crate) fn of_history(
         .iter()
         .flatten()
         .any(|on_site| on_site.sized.advice.has_rate());
-    let is_undated =
-        |on_site: &WorkloadOnSite| !on_site.sized.advice.has_rate() && !on_site.sized.jobs.is_dated;
+    let is_undated = |on_site: &WorkloadOnSite| {
+        !on_site.sized.advice.has_rate() && !on_site.sized.jobs.has_replayable_runs
+    };
     let mut undated = 0;
     for workloads_on_site in by_model.iter_mut() {
         drop_workloads_on_unplaceable_slices(workloads_on_site, notes);
@@ -372,7 +373,7 @@ fn demand_on_model(
         }
     }
     let history = match aim.only_since(workloads_on_site) {
-        Some(since) => ReplayedJobs::of_latest(&replayed, aim.replayed, since),
+        Some(since) => ReplayedJobs::of_jobs_since(&replayed, aim.replayed, since),
         None => ReplayedJobs::of(&replayed, aim.replayed),
     };
     let demand = if !history.jobs.is_empty() {

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
-    decision::{RECENT_MS, closures::RecordedWaits, room::Arrival},
+    decision::{RECENT_MS, closed_slices::RecordedWaits, room::Arrival},
     model::{
         Period,
         period::DAY_MS,

@@ -174,7 +174,7 @@ impl<'a> RequestGuesser<'a> {
     /// Returns the profile that each workload asks for if nobody moves it. That is its current one if `pools` offer it
     /// that. Otherwise its jobs must be running on something larger, so it is the smallest of its fallbacks that is
     /// offered. With none offered, it is the current one after all.
-    pub fn unmoved(&self, pools: &Pools) -> Vec<ProfileId> {
+    pub fn requests_if_nobody_moves(&self, pools: &Pools) -> Vec<ProfileId> {
         let ask = |needs: &Arc<JobNeeds>| {
             needs
                 .fallbacks
@@ -188,7 +188,12 @@ impl<'a> RequestGuesser<'a> {
     /// Returns a request for each workload, in which every `movable` one takes the smallest profile that it accepts and
     /// that `pools` offer it. A workload that is not movable, or is offered no such profile, keeps its request in
     /// `from`.
-    pub fn smallest(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+    pub fn requests_for_smallest_profiles(
+        &self,
+        from: &[ProfileId],
+        movable: &[usize],
+        pools: &Pools,
+    ) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
         for &workload in movable {
             if let Some(smallest) = pools.choices_of(&self.workloads[workload]).next() {
@@ -201,7 +206,12 @@ impl<'a> RequestGuesser<'a> {
     /// Returns a request for each workload, with as few changes as possible. Each keeps its request in `from`, unless
     /// it is `movable` and that profile is not one that it accepts and is offered. It then takes the smallest profile
     /// that is both, if there is one.
-    pub fn kept(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+    pub fn requests_with_fewest_changes(
+        &self,
+        from: &[ProfileId],
+        movable: &[usize],
+        pools: &Pools,
+    ) -> Vec<ProfileId> {
         let mut asks = from.to_vec();
         for &workload in movable {
             let choices = pools.choices_of(&self.workloads[workload]);
@@ -217,7 +227,12 @@ impl<'a> RequestGuesser<'a> {
     /// fewest choices go first.
     ///
     /// A workload that is not movable, or is offered no profile that it accepts, keeps its request in `from`.
-    pub fn balanced(&self, from: &[ProfileId], movable: &[usize], pools: &Pools) -> Vec<ProfileId> {
+    pub fn requests_that_spread_load(
+        &self,
+        from: &[ProfileId],
+        movable: &[usize],
+        pools: &Pools,
+    ) -> Vec<ProfileId> {
         let choices = |workload: usize| pools.choices_of(&self.workloads[workload]);
         let mut moving = movable.to_vec();
         moving.retain(|workload| choices(*workload).next().is_some());

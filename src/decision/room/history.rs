@@ -222,7 +222,11 @@ impl ReplayedJobs {
     /// kept even if it ended before `since`, because a layout must still be able to run it.
     ///
     /// The workloads must all be on one GPU model, and each must have `needs`.
-    pub fn of_latest(workloads_on_site: &[&WorkloadOnSite], replayed: Period, since: i64) -> Self {
+    pub fn of_jobs_since(
+        workloads_on_site: &[&WorkloadOnSite],
+        replayed: Period,
+        since: i64,
+    ) -> Self {
         let mut jobs = Vec::new();
         for (workload, on_site) in workloads_on_site.iter().enumerate() {
             let all = jobs_within(on_site, workload, replayed);

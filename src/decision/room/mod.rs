@@ -62,7 +62,8 @@ pub(super) fn pools_of(
     let mut free = InstanceCounts::of(gpu, site.offers_of(&gpu.name));
     for on_site in workloads_on_site {
         let sized = on_site.sized;
-        let is_undated_service = !sized.jobs.is_dated && sized.advice.kind == Kind::Service;
+        let is_undated_service =
+            !sized.jobs.has_replayable_runs && sized.advice.kind == Kind::Service;
         if is_undated_service && let Some(held) = sized.current {
             free.take(held, sized.jobs.most_devices);
         }
@@ -173,16 +174,16 @@ impl<'a> RequestSearch<'a> {
     /// Chooses the profile that each workload asks for on `pools`. The policy's moves must pay even if no owner
     /// follows, so they are chosen first, and the owners get the room that is left.
     pub fn settle(&self, pools: &Pools) -> SettledRequests {
-        self.settle_in_time(pools, &|| false)
+        self.settle_until_late(pools, &|| false)
     }
 
     /// Chooses the profile that each workload asks for on `pools`: first with only the policy's moves, and then with
     /// the owners' moves too. Each step makes a quick guess, and improves it one workload at a time. Once `is_late`
     /// returns true, the guesses are still made but no longer improved.
-    pub fn settle_in_time(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> SettledRequests {
+    pub fn settle_until_late(&self, pools: &Pools, is_late: &dyn Fn() -> bool) -> SettledRequests {
         // Late jobs are not counted here, so there is no percentile to hold them against.
         let mut meter = WaitMeter::with_variations(self.history, self.gpu, i64::MAX);
-        let unmoved = self.guesser.unmoved(pools);
+        let unmoved = self.guesser.requests_if_nobody_moves(pools);
         let by_policy =
             self.requests_after_moves_by(Mover::Policy, unmoved, pools, &mut meter, is_late);
         let by_all = self.requests_after_moves_by(
@@ -238,9 +239,16 @@ impl<'a> RequestSearch<'a> {
         pools: &Pools,
         meter: &mut WaitMeter,
     ) -> CostedRequests {
-        let mut best = CostedRequests::new(self.guesser.kept(from, movable, pools), pools, meter);
-        let smallest = self.guesser.smallest(from, movable, pools);
-        let balanced = self.guesser.balanced(from, movable, pools);
+        let mut best = CostedRequests::new(
+            self.guesser
+                .requests_with_fewest_changes(from, movable, pools),
+            pools,
+            meter,
+        );
+        let smallest = self
+            .guesser
+            .requests_for_smallest_profiles(from, movable, pools);
+        let balanced = self.guesser.requests_that_spread_load(from, movable, pools);
         for asks in [smallest, balanced] {
             let guess = CostedRequests::new(asks, pools, meter);
             if guess.cost < best.cost {

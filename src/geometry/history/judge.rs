@@ -147,7 +147,7 @@ impl<'a> LayoutJudge<'a> {
 
         let cuts = space.today();
         let pools = capacity.on(&cuts).pools;
-        let asks = request_search.guesser.unmoved(&pools);
+        let asks = request_search.guesser.requests_if_nobody_moves(&pools);
         let ReplayWithPeaks { mut replay, peaks } =
             ReplayWithPeaks::of(history, gpu, &pools, &asks);
         replay.gpus = space.supply.gpus();
@@ -209,7 +209,7 @@ impl<'a> LayoutJudge<'a> {
     pub fn unmoved_asks(&self, cuts: &FleetCuts) -> Vec<ProfileId> {
         self.request_search
             .guesser
-            .unmoved(&self.capacity.on(cuts).pools)
+            .requests_if_nobody_moves(&self.capacity.on(cuts).pools)
     }
 
     /// Replays the history on `cuts` with the requests `asks`, and returns the three together.
@@ -236,7 +236,7 @@ impl<'a> LayoutJudge<'a> {
         let pools = self.capacity_without_reserve.on(as_listed).pools;
         let settled = self
             .request_search
-            .settle_in_time(&pools, &|| self.deadline.is_out_of_time());
+            .settle_until_late(&pools, &|| self.deadline.is_out_of_time());
         self.deadline.spend(settled.work);
         self.proposal(cuts, settled.by_all)
     }
@@ -251,26 +251,29 @@ impl<'a> LayoutJudge<'a> {
         let cost = match requests {
             JudgedRequests::Exactly(asks) => self.cost_with(cuts, &offered, asks),
             JudgedRequests::KeptIfOffered(earlier) => {
-                let mut asks = self.request_search.guesser.unmoved(pools);
+                let mut asks = self.request_search.guesser.requests_if_nobody_moves(pools);
                 for &workload in &self.movable {
                     asks[workload] = earlier[workload];
                 }
-                let kept = self
-                    .request_search
-                    .guesser
-                    .kept(&asks, &self.movable, pools);
+                let kept = self.request_search.guesser.requests_with_fewest_changes(
+                    &asks,
+                    &self.movable,
+                    pools,
+                );
                 self.cost_with(cuts, &offered, &kept)
             }
             JudgedRequests::Guessed => {
-                let unmoved = self.request_search.guesser.unmoved(pools);
-                let smallest = self
-                    .request_search
-                    .guesser
-                    .smallest(&unmoved, &self.movable, pools);
-                let balanced = self
-                    .request_search
-                    .guesser
-                    .balanced(&unmoved, &self.movable, pools);
+                let unmoved = self.request_search.guesser.requests_if_nobody_moves(pools);
+                let smallest = self.request_search.guesser.requests_for_smallest_profiles(
+                    &unmoved,
+                    &self.movable,
+                    pools,
+                );
+                let balanced = self.request_search.guesser.requests_that_spread_load(
+                    &unmoved,
+                    &self.movable,
+                    pools,
+                );
                 let of_smallest = self.cost_with(cuts, &offered, &smallest);
                 let of_balanced = self.cost_with(cuts, &offered, &balanced);
                 if of_balanced < of_smallest {
