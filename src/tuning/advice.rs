@@ -133,14 +133,20 @@ pub(crate) struct OpenEnded {
 }
 
 impl Candidate {
+    /// Returns how many times as long a session's or a service's bursts of work take on this profile. None for a
+    /// workload that has no estimate of bursts, such as a batch job.
     pub fn burst_slowdown(&self) -> Option<f64> {
         self.open_ended.as_ref()?.burst_slowdown
     }
 
+    /// Returns the cache and the token times that an LLM server would have on this profile. None for any other
+    /// workload.
     pub fn llm(&self) -> Option<&LlmOnProfile> {
         self.open_ended.as_ref()?.llm.as_ref()
     }
 
+    /// Returns the flags to start vLLM or SGLang with on this profile. None if the workload is neither, or no flag
+    /// needs setting.
     pub fn engine_flags(&self) -> Option<&Request> {
         self.open_ended.as_ref()?.engine_flags.as_ref()
     }
@@ -161,7 +167,8 @@ pub(crate) struct LlmOnProfile {
 }
 
 impl LlmOnProfile {
-    /// The larger of the load and the longest request, or whichever of them is known.
+    /// Returns the tokens that the cache must hold: the larger of the load and the longest request. If only one is
+    /// known it is taken, and if neither is, the result is None.
     pub(crate) fn needed_tokens(&self) -> Option<f64> {
         self.load_tokens
             .into_iter()
@@ -194,8 +201,8 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    /// The one profile whose replicas take the least of a GPU. None without a rate, or if no option meets the target.
-    /// A plan can do better by mixing profiles.
+    /// Returns the option whose replicas take the fewest GPUs in all. None if the service has no rate to serve, or no
+    /// option meets the target. A plan can do better by mixing profiles.
     pub(crate) fn cheapest(&self) -> Option<&ServiceOption> {
         self.options
             .iter()
@@ -239,6 +246,9 @@ pub(crate) struct SharingAdvice {
 }
 
 impl SharingAdvice {
+    /// Returns the configuration snippets that let the copies share one instance: for MPS a memory limit for each copy,
+    /// and the settings of Kubernetes's device plugin. An unknown memory limit is written as the placeholder `<size>`.
+    /// The plugin's settings are left out for MPS if the fleet may have MIG, since the plugin cannot do both.
     pub fn requests(&self) -> Vec<Request> {
         requests::for_sharing(
             &self.profile,
@@ -251,21 +261,27 @@ impl SharingAdvice {
 }
 
 impl Advice {
+    /// Returns the candidate with this profile name. None if the profile was not assessed, as for a workload that
+    /// cannot be sized.
     pub(crate) fn candidate(&self, profile: &str) -> Option<&Candidate> {
         self.candidates
             .iter()
             .find(|candidate| candidate.profile == profile)
     }
 
+    /// Returns the candidate for the advised profile, which is only the closest one if the verdict is `NoFit`. None if
+    /// the advice names no profile.
     pub(crate) fn advised(&self) -> Option<&Candidate> {
         self.candidate(self.profile.as_deref()?)
     }
 
+    /// Returns the candidate for the profile that the workload uses now. None if the workload could not be sized.
     pub(crate) fn current(&self) -> Option<&Candidate> {
         self.candidate(&self.current_profile)
     }
 
-    /// Each profile with what an LLM server would have there. Empty for any other workload.
+    /// Returns each candidate with the cache and the token times that an LLM server would have there. Empty for any
+    /// other workload.
     pub(crate) fn as_llm_server(&self) -> Vec<(&Candidate, &LlmOnProfile)> {
         self.candidates
             .iter()
@@ -273,13 +289,15 @@ impl Advice {
             .collect()
     }
 
-    /// A service with a rate is sized by the sum of its replicas, and not job by job.
+    /// Whether the workload is a service that must serve a given rate of requests. Such a service is sized by the sum
+    /// of its replicas, and not job by job.
     pub(crate) fn has_rate(&self) -> bool {
         self.service
             .as_ref()
             .is_some_and(|service| service.rate.is_some())
     }
 
+    /// Whether the workload has "vllm" in its name, or has the readings of an LLM server of any engine.
     pub(crate) fn may_be_vllm(&self) -> bool {
         is_named_like_vllm(&self.workload) || self.facts.is_llm_server
     }
@@ -289,17 +307,21 @@ impl Advice {
         matches!(self.verdict, Verdict::Grow | Verdict::NoFit)
     }
 
-    /// Whether the workload's runs last as long on a slower device.
+    /// Whether a slower device would make the workload's runs no longer: it is a session or a service, or never uses
+    /// its GPU.
     pub(crate) fn has_fixed_length(&self) -> bool {
         self.kind.is_open_ended() || self.facts.leaves_gpu_unused
     }
 
-    /// A policy is about requests for a whole GPU, even where the workload has never had one.
+    /// Returns how many times as long a job takes on `slice` as on a whole GPU, which is the last candidate. A policy
+    /// needs this even for a workload that has never had a whole GPU. Without candidates, the slice's own slowdown is
+    /// returned.
     pub(crate) fn slowdown_against_whole(&self, slice: &Candidate) -> f64 {
         slice.slowdown / self.candidates.last().map_or(1.0, |whole| whole.slowdown)
     }
 
-    /// A job's GPU time on a slice, as a part of that on a whole GPU.
+    /// Returns a job's GPU time on `slice`, as a fraction of its GPU time on a whole GPU. A session or a service lasts
+    /// as long on either, so only the slice's share counts for it.
     pub(crate) fn cost_against_whole(&self, slice: &Candidate) -> f64 {
         if self.kind.is_open_ended() {
             slice.share
@@ -308,7 +330,8 @@ impl Advice {
         }
     }
 
-    /// The target that a profile comes closest to missing. Without a profile, or among equals, the first target.
+    /// Returns the target that `slice` misses by most, or comes closest to missing. Returns the first target in a tie
+    /// or without a slice, and None if there are no targets.
     pub(crate) fn deciding_target(&self, slice: Option<&Candidate>) -> Option<&Limit> {
         let Some(slice) = slice else {
             return self.targets.first();
@@ -319,7 +342,8 @@ impl Advice {
             .max_by(|a, b| self.excess(a, slice).total_cmp(&self.excess(b, slice)))
     }
 
-    /// Whether a profile has the memory, and meets every limit other than the scheduler's time limit.
+    /// Whether `slice` is known to have enough memory, and meets every limit other than the scheduler's time limit. A
+    /// limit on a metric for which the candidate has no figure counts as met.
     pub(crate) fn meets_all_but_time_limit(&self, slice: &Candidate) -> bool {
         let mut others = self
             .targets
@@ -328,7 +352,8 @@ impl Advice {
         slice.memory == Memory::Fits && others.all(|limit| self.excess(limit, slice) <= 1.0)
     }
 
-    /// How far a profile's bound is over a limit. 0 if the candidate has no figure in the limit's unit.
+    /// Returns the factor by which the bound on `slice` is over a limit, so that 1 or less meets the limit. Returns 0
+    /// if the candidate has no figure in the limit's metric.
     fn excess(&self, limit: &Limit, slice: &Candidate) -> f64 {
         if limit.metric == Metric::Slowdown {
             limit.excess(slice.slowdown_bound)

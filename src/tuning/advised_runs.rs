@@ -12,7 +12,8 @@ use crate::{
 /// So many runs in a row on a slice are no longer chance. It is a judgement.
 const STAYED_RUNS: usize = 5;
 
-/// Of the `recorded` runs, those that advice is about: deployed on one device of the current size, at the current setting.
+/// Returns the `recorded` runs that the advice is about: those on one device of this `size`, at this `setting`. Trials
+/// and undated crashes are left out, unless there is nothing else.
 pub(super) fn advised_runs<'r>(
     gpu: &Gpu,
     size: Size,
@@ -24,8 +25,8 @@ pub(super) fn advised_runs<'r>(
     runs.filter(|run| filter.keeps(run)).collect()
 }
 
-/// Whether a run was on one device of a size, at a setting. A run among other tenants counts at any setting, since its
-/// clients are not its own.
+/// Whether a run was on one device of this `size`, at this `setting`. False for a profile that the catalog lacks. A run
+/// that shared its device with other jobs matches any setting, since its count of clients includes those jobs.
 fn is_on_size_and_setting(run: &Run, gpu: &Gpu, size: Size, setting: Setting) -> bool {
     gpu.size_named(&run.profile) == Some(size)
         && !run.spans_gpus()
@@ -41,6 +42,8 @@ struct AdvisedFilter<'a> {
 }
 
 impl<'a> AdvisedFilter<'a> {
+    /// Builds the filter for one size and setting. The `recorded` runs there decide whether trials and undated crashes
+    /// are left out: they are kept only if there is nothing else.
     fn among(recorded: &[&Run], gpu: &'a Gpu, size: Size, setting: Setting) -> Self {
         let runs = recorded.iter().copied();
         let alike = runs.filter(|run| is_on_size_and_setting(run, gpu, size, setting));
@@ -52,6 +55,7 @@ impl<'a> AdvisedFilter<'a> {
         }
     }
 
+    /// Whether a run is on the filter's size and setting, and shows how the workload is deployed.
     fn keeps(&self, run: &Run) -> bool {
         is_on_size_and_setting(run, self.gpu, self.size, self.setting) && self.deployed.keeps(run)
     }
@@ -69,6 +73,8 @@ pub(crate) struct AdvisedRuns<'a> {
 }
 
 impl<'a> AdvisedRuns<'a> {
+    /// Works out from the `recorded` runs which of them the advice is about, and when the workload moved to a smaller
+    /// profile. If the advice has no setting, or a current profile that the catalog lacks, it is about every run.
     pub fn new(gpu: &'a Gpu, advice: &'a Advice, recorded: &[&Run]) -> Self {
         let filter = match (gpu.size_named(&advice.current_profile), advice.setting) {
             (Some(size), Some(setting)) => Some(AdvisedFilter::among(recorded, gpu, size, setting)),
@@ -90,8 +96,12 @@ impl<'a> AdvisedRuns<'a> {
         }
     }
 
-    /// The hours that a run freed by having less than its workload once had, as a multiple of those that it held.
-    /// None for a trial, an undated run, a run that is not on less than an earlier one, and one that got less by chance.
+    /// Returns the GPU time that a run saved by being on a smaller profile than the workload's reference (the largest
+    /// it has worked on), as a multiple of the GPU time that the run held. A job that was killed for memory or time
+    /// gives -1, and one that failed gives 0, unless the workload's runs last as long on any profile.
+    ///
+    /// Returns None for a trial, an undated run, a run that is not both later and smaller than the first on the
+    /// reference, and one that neither a policy nor a known move by its owner put there.
     pub fn saved_part(&self, run: &Run) -> Option<f64> {
         if run.is_trial() || run.started_at? <= self.first_on_reference? {
             return None;
@@ -119,6 +129,8 @@ impl<'a> AdvisedRuns<'a> {
     }
 }
 
+/// Returns the start of the first run on the profile that slowdown is measured against, trials aside. None if there is
+/// no such profile, or no such run is dated.
 fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
     let reference = advice.reference_profile.as_deref()?;
     recorded
@@ -128,11 +140,13 @@ fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
         .min()
 }
 
-/// The time after which the owner's own runs on less are a move, and not a request for any GPU that happened to get a
-/// slice. None if the owner is not known to have moved.
+/// Returns the time after which the owner's runs on a profile smaller than the reference count as a deliberate move:
+/// `i64::MIN` if all of them do. Returns None if there is no reference profile, every run is on it, or the smaller
+/// profiles may be chance. Trials, undated runs and runs that a policy placed are ignored.
 ///
-/// The records do not say what a job asked for. But such a request gets a slice without a change of partition, and later
-/// gets a whole GPU again. After either sign, runs on less count only once [`STAYED_RUNS`] have come in a row.
+/// A job that asks for any GPU may get a slice by chance, and the records do not say what it asked for. There are two
+/// signs of chance: a slice in the same partition as the reference, and a return to the reference after a slice had
+/// worked. After either sign, it takes [`STAYED_RUNS`] smaller runs in a row to show a move.
 fn moved_by_owner_after(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
     let reference = advice.candidate(advice.reference_profile.as_deref()?)?;
     if recorded.iter().all(|run| run.profile == reference.profile) {

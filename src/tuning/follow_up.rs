@@ -8,9 +8,11 @@ use super::{
 };
 use crate::model::{Run, Target};
 
-/// Sizes the workload again from the runs before it came to its current size.
+/// Compares the speed measured on the workload's current size with what its runs from before the move would have
+/// predicted.
 ///
-/// None unless the workload came from another size, stayed, and has a measured speed on the current one.
+/// Returns None unless the workload came from another size at a known time, has had only trials elsewhere since, and
+/// has both a prediction and a measured speed on the current size.
 pub(super) fn of(
     now: &Assessment,
     curves: &Curves,
@@ -50,7 +52,8 @@ pub(super) fn of(
     })
 }
 
-/// The start of the first real run on the current size. None if there is no such run, or one of them has no date.
+/// Returns the start of the first run on the current size that is not a trial. None if there is no such run, or if any
+/// such run has no date.
 fn arrived_at(evidence: &Evidence) -> Option<i64> {
     let runs = evidence.runs[evidence.current_size()]
         .iter()
@@ -59,7 +62,7 @@ fn arrived_at(evidence: &Evidence) -> Option<i64> {
     starts?.into_iter().min()
 }
 
-/// A run without a date counts as the oldest.
+/// Whether a run started before `time`. True for a run without a date, which counts as the oldest.
 fn started_before(run: &Run, time: i64) -> bool {
     match run.started_at {
         Some(start) => start < time,

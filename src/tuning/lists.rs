@@ -1,6 +1,7 @@
 //! Lists of figures, and their medians and quantiles. It knows nothing of what the figures measure.
 
-/// Like `collect`, but with one allocation: the first item makes room for all that a filter may let through.
+/// Collects the items into a vector with one allocation, sized by the iterator's upper bound. Nothing is allocated if
+/// there are no items, and without an upper bound the vector grows as usual.
 pub(super) fn gathered<T>(items: impl Iterator<Item = T>) -> Vec<T> {
     let (_, most_items) = items.size_hint();
     let mut all = Vec::new();
@@ -29,7 +30,7 @@ pub(crate) struct Sorted {
 }
 
 impl Sorted {
-    /// None if there are no values.
+    /// Sorts the values. Returns None if there are none.
     pub fn new(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values = gathered(values.into_iter());
         if values.is_empty() {
@@ -55,28 +56,31 @@ impl Sorted {
         f64::midpoint(lower.ln(), upper.ln())
     }
 
-    /// The value that lies above a further one with this chance, or the largest if there are too few to tell.
+    /// Returns an upper quantile: the value that one more sample would stay below with this `chance`. Returns the
+    /// largest value if there are too few for that chance.
     pub fn above(&self, chance: f64) -> f64 {
-        self.values[self.place_above(chance)]
+        self.values[self.index_above(chance)]
     }
 
-    /// The value that lies below a further one with this chance, or the smallest if there are too few to tell.
+    /// Returns a lower quantile: the value that one more sample would stay above with this `chance`. Returns the
+    /// smallest value if there are too few for that chance.
     pub fn below(&self, chance: f64) -> f64 {
-        self.values[self.values.len() - 1 - self.place_above(chance)]
+        self.values[self.values.len() - 1 - self.index_above(chance)]
     }
 
     pub fn values(&self) -> &[f64] {
         &self.values
     }
 
-    /// With an odd count, both are the one in the middle.
+    /// Returns the two values in the middle. With an odd count, both are the same value.
     fn middle_two(&self) -> [f64; 2] {
         let count = self.values.len();
         [self.values[(count - 1) / 2], self.values[count / 2]]
     }
 
-    /// A further value falls into each of the `count + 1` gaps around these values with the same chance.
-    fn place_above(&self, chance: f64) -> usize {
+    /// Returns the index of the value that one more sample would stay below with this `chance`, or the last index if
+    /// there are too few values. A new sample falls into each of the `count + 1` gaps around the values equally often.
+    fn index_above(&self, chance: f64) -> usize {
         let count = self.values.len();
         let gaps_below = (chance * (count + 1) as f64).ceil() as usize;
         gaps_below.clamp(1, count) - 1

@@ -16,7 +16,8 @@ pub(super) struct DistributionAt<T> {
     pub density: T,
 }
 
-/// The distribution of errors of scale 1, at four values of `z` at once.
+/// Returns the cumulative probability and the density of Student's t with four degrees of freedom, at four values of
+/// `z` at once.
 ///
 /// Single precision moves a bound by a millionth at 90% confidence, and by a ten-thousandth at 99.9%.
 #[inline]
@@ -29,9 +30,10 @@ pub(super) fn distribution(z: f32x4) -> DistributionAt<f32x4> {
     }
 }
 
-/// The value below which this `part` of the errors of scale 1 falls. The part must be at least 0.5, which gives 0.
-pub(super) fn deviate(part: f64) -> f64 {
-    let root = (4.0 * part * (1.0 - part)).sqrt();
+/// Returns the quantile of Student's t with four degrees of freedom: the value that an error of scale 1 stays below
+/// with this `probability`. For example, 0.5 gives 0 and 0.9 gives 1.53. The probability must be at least 0.5.
+pub(super) fn error_quantile(probability: f64) -> f64 {
+    let root = (4.0 * probability * (1.0 - probability)).sqrt();
     2.0 * ((root.acos() / 3.0).cos() / root - 1.0).max(0.0).sqrt()
 }
 
@@ -41,11 +43,11 @@ mod tests {
 
     #[test]
     fn deviates_match_the_tables_and_invert_the_distribution() {
-        assert_eq!(deviate(0.5), 0.0);
-        assert!((deviate(0.9) - 1.533).abs() < 1e-3);
-        assert!((deviate(0.99) - 3.747).abs() < 1e-3);
+        assert_eq!(error_quantile(0.5), 0.0);
+        assert!((error_quantile(0.9) - 1.533).abs() < 1e-3);
+        assert!((error_quantile(0.99) - 3.747).abs() < 1e-3);
 
-        let at_deviate = distribution(f32x4::splat(deviate(0.8) as f32));
+        let at_deviate = distribution(f32x4::splat(error_quantile(0.8) as f32));
         let [below, ..] = at_deviate.below.to_array();
         assert!((below - 0.8).abs() < 1e-6);
     }

@@ -20,7 +20,8 @@ use crate::{
 /// Small jobs are worth a name of their own from this part of a workload's hours. It is a judgement.
 const WORTH_A_NAME: f64 = 0.2;
 
-/// None unless the advice is to keep, and one missing reading or name might change that.
+/// Returns the one missing name or reading that might let the workload shrink, trying the name first. None if there is
+/// none, if the verdict is not `Keep`, if the workload is sized as a service, or if `--work` was given.
 pub(super) fn find(
     tuner: &Tuner,
     assessment: &Assessment,
@@ -40,7 +41,8 @@ pub(super) fn find(
     missing_reading(assessment)
 }
 
-/// Looks at the nearest smaller profile that would save time, since nothing says how little memory would do.
+/// Returns the largest profile below the current one that would save GPU time, and that only an unknown need for memory
+/// rules out. None if there is none. The largest is taken because nothing says how little memory would do.
 fn missing_reading(assessment: &Assessment) -> Option<OpenQuestion> {
     for profile in assessment.profiles().rev() {
         if assessment.verdict(profile) != Verdict::Shrink
@@ -61,7 +63,8 @@ fn missing_reading(assessment: &Assessment) -> Option<OpenQuestion> {
     None
 }
 
-/// Whether a smaller profile is fast enough, and only an unknown need for memory speaks against it.
+/// Whether a profile is fast enough, and only an unknown need for memory speaks against it. An LLM server's unknown
+/// model or unknown longest request counts as such a need.
 fn lacks_only_a_reading(assessment: &Assessment, profile: ProfileId) -> bool {
     if !assessment.meets_target(profile) || assessment.memory.verdicts[profile] != Memory::Unknown {
         return false;
@@ -72,7 +75,11 @@ fn lacks_only_a_reading(assessment: &Assessment, profile: ProfileId) -> bool {
     )
 }
 
-/// Sizes a workload's small runs as if they had a name of their own. None unless they would then shrink and save time.
+/// Sizes a workload's small runs (those that use at most half of their device) as if they had a name of their own.
+/// Returns the profile that they would shrink to, and the fraction of the workload's GPU time that this would save.
+///
+/// Returns None if no other run has readings to show that it is larger, if the small runs hold less than
+/// [`WORTH_A_NAME`] of the GPU time or an unknown amount, or if they would not shrink and save time.
 fn missing_name(
     tuner: &Tuner,
     assessment: &Assessment,
@@ -112,7 +119,8 @@ fn has_readings(run: &Run) -> bool {
     run.memory_used_mib.get().is_some() && run.mean_activity().is_some()
 }
 
-/// Whether a run took no more than half of its device's memory and activity. False if a reading is missing.
+/// Whether a run kept its device at most half busy, and its memory peak with headroom fits in half of the current
+/// profile. False if either reading, or the profile's memory, is unknown.
 fn is_small(assessment: &Assessment, run: &Run) -> bool {
     let Some(given_mib) = assessment.memory.usable_mib[assessment.evidence.current] else {
         return false;
@@ -124,7 +132,7 @@ fn is_small(assessment: &Assessment, run: &Run) -> bool {
         && run.mean_activity().is_some_and(|busy| busy <= 0.5)
 }
 
-/// The GPU time that some runs held. None if they are not known to have held any.
+/// Returns the GPU time that the runs held in all, leaving out those for which it is unknown. None if the sum is 0.
 fn gpu_seconds(gpu: &Gpu, runs: &[&Run]) -> Option<f64> {
     let each = runs.iter().filter_map(|run| run.gpu_seconds(gpu));
     let seconds = Sorted::new(each)?.sum();

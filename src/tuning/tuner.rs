@@ -17,7 +17,7 @@ use super::{
     by_setting,
     evidence::{
         Evidence,
-        current::{current_setting, current_use, deployed, prevailing},
+        current::{current_setting, current_use, deployed, key_of_latest_run},
         load::preferring_own_activity,
     },
     follow_up,
@@ -49,7 +49,9 @@ impl Tuner {
         }
     }
 
-    /// `recorded` are one workload's runs on this GPU model. `from_file` is its entry in the targets file.
+    /// Sizes one workload from its `recorded` runs on this GPU model. `from_file` is its entry in the targets file, if
+    /// it has one. A workload that cannot be sized, such as one without runs, gets the verdict `Unsizable` and a
+    /// reason.
     pub fn recommend(
         &self,
         recorded: &[&Run],
@@ -65,10 +67,10 @@ impl Tuner {
 
         let (setting, current) = match current_setting(&self.gpu, runs, held) {
             Ok(in_use) => in_use,
-            Err(reason) => return unsizable(advice, reason),
+            Err(reason) => return with_unsizable_reason(advice, reason),
         };
         if let Some(reason) = unsizable_kind(traits.kind) {
-            return unsizable(advice, reason);
+            return with_unsizable_reason(advice, reason);
         }
         let evidence = self.evidence_by_setting(runs, current, traits);
         let all = evidence
@@ -87,7 +89,7 @@ impl Tuner {
         let profile_of_replicas = replicas.and_then(|option| self.gpu.id(&option.profile));
         advice = match self.choose(assessed, rate, profile_of_replicas) {
             Ok(chosen) => self.sized_advice(assessed, chosen, from_file, advice),
-            Err(reason) => unsizable(advice, reason),
+            Err(reason) => with_unsizable_reason(advice, reason),
         };
 
         let is_llm_server = recorded.iter().any(|run| run.llm.is_some());
@@ -105,7 +107,9 @@ impl Tuner {
         advice
     }
 
-    /// What can be said of any workload, even one that cannot be sized.
+    /// Returns advice with the verdict `Unsizable`, holding only the facts that need no sizing. The profile, the
+    /// candidates, the targets and the like are left empty, to be filled if the workload is then sized. `runs` are the
+    /// `recorded` runs as prepared for sizing.
     fn unsized_advice(
         &self,
         recorded: &[&Run],
@@ -171,6 +175,8 @@ impl Tuner {
         }
     }
 
+    /// Groups the runs by setting (batch size and sharing), and returns the evidence for each. Each also gets the runs
+    /// that ran out of memory at a lighter setting.
     fn evidence_by_setting<'a>(
         &'a self,
         runs: &[&'a Run],
@@ -190,7 +196,8 @@ impl Tuner {
         by_setting(runs).into_iter().map(evidence_of).collect()
     }
 
-    /// The profile to advise, or why the workload cannot be sized.
+    /// Returns the profile to advise, or why the workload cannot be sized. A service with a `rate` to serve gets
+    /// `profile_of_replicas`, the profile that serves the rate most cheaply, and the verdict `NoFit` if there is none.
     fn choose(
         &self,
         assessment: &Assessment,
@@ -225,13 +232,15 @@ impl Tuner {
         Ok(choice::choose(assessment))
     }
 
-    /// Adds to `so_far` all that follows from an assessment and its chosen profile.
+    /// Returns the advice for a workload that was sized: the verdict and profile that were `chosen`, a candidate for
+    /// every profile, and the reasons. The facts that need no sizing are taken from `before_sizing`. `from_file` is the
+    /// workload's entry in the targets file, if it has one.
     fn sized_advice(
         &self,
         assessment: &Assessment,
         chosen: ChosenProfile,
         from_file: Option<&Target>,
-        so_far: Advice,
+        before_sizing: Advice,
     ) -> Advice {
         let evidence = assessment.evidence;
         let name = |profile: ProfileId| self.gpu[profile].name.clone();
@@ -259,14 +268,16 @@ impl Tuner {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
                 seconds_of_work: savings::seconds_of_work(assessment),
-                ..so_far.facts
+                ..before_sizing.facts
             },
-            reasons: WorkloadReasons::of(assessment, so_far.reasons.leading, not_firm),
-            ..so_far
+            reasons: WorkloadReasons::of(assessment, before_sizing.reasons.leading, not_firm),
+            ..before_sizing
         }
     }
 
-    /// How copies could share the advised profile or, where there is no MIG, the whole GPU.
+    /// Returns how many copies of the workload could share one instance, under MPS and by time-slicing. The instance is
+    /// the advised profile or, on a GPU without MIG, the current one. Empty if no profile qualifies, or no copies can
+    /// share.
     fn ways_to_share(
         &self,
         all: &[Assessment],
@@ -299,6 +310,9 @@ impl Tuner {
         ways
     }
 
+    /// Attaches the `service` to the advice, with a Triton configuration if the advised setting has a batch size and
+    /// the workload is no LLM server. If the service has a rate to serve, its count of replicas becomes the first
+    /// reason, and the savings of single instances are cleared.
     fn add_service(&self, advice: &mut Advice, mut service: Service, is_llm_server: bool) {
         if !is_llm_server {
             service.triton_config = advice.setting.and_then(serving::triton_config);
@@ -316,11 +330,13 @@ impl Tuner {
     }
 }
 
-fn unsizable(mut advice: Advice, reason: Reason) -> Advice {
+/// Adds the reason why the workload cannot be sized to advice whose verdict is still `Unsizable`.
+fn with_unsizable_reason(mut advice: Advice, reason: Reason) -> Advice {
     advice.reasons.leading.push(reason);
     advice
 }
 
+/// Returns why a workload of this kind is never sized. None for a kind that can be.
 fn unsizable_kind(kind: Kind) -> Option<Reason> {
     match kind {
         Kind::Distributed => Some(Reason::PodsWorkTogether),
@@ -329,6 +345,7 @@ fn unsizable_kind(kind: Kind) -> Option<Reason> {
     }
 }
 
+/// Returns the assessment of this setting. None if the workload has no runs at it.
 fn at_setting<'all, 'a>(
     all: &'all [Assessment<'a>],
     setting: Setting,
@@ -337,7 +354,8 @@ fn at_setting<'all, 'a>(
         .find(|assessment| assessment.evidence.setting == setting)
 }
 
-/// The ways to serve the workload. None unless it has a rate to serve, or was benchmarked as a service.
+/// Returns the best measured setting on each profile for serving the workload. None unless it has a `rate` of requests
+/// to serve, or some setting has both a throughput and a latency.
 fn service_of(all: &[Assessment], rate: Option<f64>) -> Option<Service> {
     if rate.is_none() && !all.iter().any(is_benchmarked) {
         return None;
@@ -351,16 +369,18 @@ fn is_benchmarked(assessment: &Assessment) -> bool {
         && assessment.speed.of(Metric::LatencyMs).is_some()
 }
 
-/// The scheduler and the number of devices that the workload's latest jobs used. Without a run on one GPU, one device.
+/// Returns how to write a request for the workload: for the scheduler of its latest deployed run, and with as many
+/// devices as the latest such run that was on one GPU. The scheduler is None if it is unknown, and the count is 1
+/// without such a run.
 fn request_style(runs: &[&Run], options: &SizingOptions) -> RequestStyle {
     let mut in_use = deployed(runs);
-    let scheduler = prevailing(&in_use, |run| run.scheduler.as_deref())
+    let scheduler = key_of_latest_run(&in_use, |run| run.scheduler.as_deref())
         .flatten()
         .and_then(Scheduler::named);
     in_use.retain(|run| !run.spans_gpus());
     RequestStyle {
         scheduler,
-        count: prevailing(&in_use, Run::devices).unwrap_or(1),
+        count: key_of_latest_run(&in_use, Run::devices).unwrap_or(1),
         names_model: options.is_mixed_fleet,
     }
 }

@@ -10,9 +10,10 @@ use crate::{
     },
 };
 
+/// Copies what the assessment says of one profile into a [`Candidate`], turning log times into the metric's own unit.
 pub(crate) fn of(assessment: &Assessment, profile: ProfileId) -> Candidate {
     let metric = assessment.metric();
-    let shown = assessment.shown(profile);
+    let shown = assessment.shown_estimate(profile);
     let slowdown = assessment.slowdown(profile);
     Candidate {
         profile: assessment.profile(profile).name.clone(),
@@ -36,7 +37,8 @@ pub(crate) fn of(assessment: &Assessment, profile: ProfileId) -> Candidate {
     }
 }
 
-/// The bound that is held against the limit on the shown metric, or the plain bound if that metric has no limit.
+/// Returns a profile's bound in log time, in the metric that the advice is shown in. If that metric has a hard limit,
+/// the bound also allows for busy jobs on the GPU's other slices.
 fn bound_for_target(assessment: &Assessment, profile: ProfileId) -> f64 {
     let metric = assessment.metric();
     let limit = assessment
@@ -46,20 +48,23 @@ fn bound_for_target(assessment: &Assessment, profile: ProfileId) -> f64 {
         .find(|limit| limit.metric == metric);
     match limit.and_then(|limit| assessment.bound_against(limit, profile)) {
         Some(bound) => bound,
-        None => assessment.shown(profile).bound,
+        None => assessment.shown_estimate(profile).bound,
     }
 }
 
-/// The least time limit under which a job may be sent to a profile. None if the workload is not sized by its length.
+/// Returns the shortest time limit under which a job may be sent to a profile: the bound on its duration, allowing for
+/// busy jobs on the GPU's other slices. None if the workload is not sized by its duration.
 fn seconds_needed(assessment: &Assessment, profile: ProfileId) -> Option<f64> {
     if assessment.metric() != Metric::DurationS {
         return None;
     }
-    let bound = assessment.shown(profile).bound + assessment.cost_of_new_neighbours(profile);
+    let bound =
+        assessment.shown_estimate(profile).bound + assessment.cost_of_new_neighbours(profile);
     Some(Metric::DurationS.of_log(bound))
 }
 
-/// None for a workload that has no bursts and is no LLM server.
+/// Returns the figures that only a session or a service has on a profile: the slowdown of its bursts, an LLM server's
+/// cache and token times, and its engine's flags. None if the workload has none of the three.
 fn open_ended(assessment: &Assessment, profile: ProfileId) -> Option<OpenEnded> {
     let burst_slowdown = assessment.burst_slowdown(profile);
     let llm = assessment.llm.as_ref().map(|server| server.on[profile]);

@@ -21,7 +21,8 @@ pub(crate) struct ChosenProfile {
 }
 
 impl ChosenProfile {
-    /// The profile, if it qualifies.
+    /// Returns the chosen profile if it qualifies. None if the verdict is `NoFit`, where the profile is only the
+    /// closest.
     pub fn advised(self) -> Option<ProfileId> {
         if self.verdict == Verdict::NoFit {
             None
@@ -31,7 +32,8 @@ impl ChosenProfile {
     }
 }
 
-/// Chooses the smallest profile that qualifies. A workload stays on its own profile if that qualifies and is as small.
+/// Chooses the smallest profile that qualifies, if it is smaller than the current one. Otherwise the workload keeps its
+/// profile if that qualifies, and grows if not. If no profile qualifies, the verdict is `NoFit` with the closest one.
 pub(crate) fn choose(assessment: &Assessment) -> ChosenProfile {
     let current = assessment.evidence.current;
     let Some(smallest) = assessment
@@ -40,7 +42,7 @@ pub(crate) fn choose(assessment: &Assessment) -> ChosenProfile {
     else {
         return ChosenProfile {
             verdict: Verdict::NoFit,
-            profile: closest(assessment),
+            profile: closest_to_target(assessment),
         };
     };
     if assessment.verdict(smallest) == Verdict::Shrink {
@@ -56,13 +58,14 @@ pub(crate) fn choose(assessment: &Assessment) -> ChosenProfile {
     } else {
         ChosenProfile {
             verdict: Verdict::Grow,
-            profile: best_known_like(assessment, smallest),
+            profile: best_known_with_share_of(assessment, smallest),
         }
     }
 }
 
-/// Of the qualifying profiles with the share of `like`, the one whose estimate is firmest.
-fn best_known_like(assessment: &Assessment, like: ProfileId) -> Option<ProfileId> {
+/// Of the qualifying profiles with the same share of the GPU as `like`, returns the one whose estimate rests on the
+/// best evidence, preferring the reference profile in a tie. None if none qualifies.
+fn best_known_with_share_of(assessment: &Assessment, like: ProfileId) -> Option<ProfileId> {
     let reference = assessment
         .evidence
         .gpu
@@ -71,13 +74,14 @@ fn best_known_like(assessment: &Assessment, like: ProfileId) -> Option<ProfileId
         .profiles()
         .filter(|other| assessment.share(*other) == assessment.share(like))
         .filter(|other| assessment.qualifies(*other))
-        .min_by_key(|other| (assessment.shown(*other).basis, *other != reference))
+        .min_by_key(|other| (assessment.shown_estimate(*other).basis, *other != reference))
 }
 
-/// The profile that misses the target by least, among those that nothing else speaks against.
-fn closest(assessment: &Assessment) -> Option<ProfileId> {
+/// Returns the profile that misses the target by least, among those that fail on speed alone. A tie goes to the faster,
+/// and then to the larger. None if every profile is ruled out or lacks memory.
+fn closest_to_target(assessment: &Assessment) -> Option<ProfileId> {
     let miss = |profile| assessment.excess_of_bound(profile);
-    let time = |profile| assessment.shown(profile).median;
+    let time = |profile| assessment.shown_estimate(profile).median;
     assessment
         .profiles()
         .rev()
@@ -89,20 +93,22 @@ fn closest(assessment: &Assessment) -> Option<ProfileId> {
         })
 }
 
-/// Whether a run on a profile is possible, and would measure a speed or a need for memory that is not known yet.
+/// Whether a trial on a profile would measure a speed or a need for memory that is not known yet. False for the current
+/// profile, and for one that is ruled out or known to have too little memory.
 fn is_worth_a_trial(assessment: &Assessment, profile: ProfileId) -> bool {
     let memory = assessment.memory.verdicts[profile];
     let is_untried =
-        assessment.shown(profile).basis != Basis::Measured || memory == Memory::Unknown;
+        assessment.shown_estimate(profile).basis != Basis::Measured || memory == Memory::Unknown;
     profile != assessment.evidence.current
         && memory != Memory::TooSmall
         && assessment.reason_to_rule_out(profile).is_none()
         && is_untried
 }
 
-/// Whether a trial on a profile may meet the target, and should not outlast its owner's patience.
+/// Whether a trial on a profile would teach something, and its median estimate meets the target. An estimate that only
+/// assumes linear scaling may be up to [`PATIENCE`] times over the target.
 pub(super) fn is_a_hopeful_trial(assessment: &Assessment, profile: ProfileId) -> bool {
-    let is_hopeful = if assessment.shown(profile).basis == Basis::Assumed {
+    let is_hopeful = if assessment.shown_estimate(profile).basis == Basis::Assumed {
         assessment.excess_of_median(profile) <= PATIENCE
     } else {
         assessment.likely_meets_target(profile)
@@ -110,7 +116,9 @@ pub(super) fn is_a_hopeful_trial(assessment: &Assessment, profile: ProfileId) ->
     is_hopeful && is_worth_a_trial(assessment, profile)
 }
 
-/// The profile on which a run may change the advice. Trials step down from the nearest size, so that none is very late.
+/// Returns the profile on which one more run may change the advice: the largest hopeful one below the advised profile,
+/// so that no trial is very slow, or else the advised profile if it is untried. If nothing qualifies, it is the largest
+/// untried profile above the current one. None if there is no such profile.
 pub(crate) fn next_trial(assessment: &Assessment, chosen: ChosenProfile) -> Option<ProfileId> {
     let Some(advised) = chosen.advised() else {
         // Nothing qualifies, so only a larger size could help.
@@ -129,12 +137,14 @@ pub(crate) fn next_trial(assessment: &Assessment, chosen: ChosenProfile) -> Opti
     next_smaller
 }
 
-/// GPU time for the same work. Only its ratio between profiles has a meaning.
+/// Returns the GPU time that the same work takes on a profile. Only its ratio between profiles has a meaning.
 fn cost(assessment: &Assessment, profile: ProfileId) -> f64 {
-    assessment.share(profile) * assessment.shown(profile).median.exp()
+    assessment.share(profile) * assessment.shown_estimate(profile).median.exp()
 }
 
-/// A larger qualifying profile that uses clearly less GPU time than `advised`. An assumed speed is no ground for that.
+/// Returns the qualifying profile larger than `advised` that uses the least GPU time, if that is clearly less than
+/// `advised` uses. Profiles whose speed is only assumed are passed over. None if there is none, or if the workload's
+/// runs last as long on any profile.
 pub(crate) fn cheaper_than(assessment: &Assessment, advised: ProfileId) -> Option<ProfileId> {
     if assessment.evidence.traits.has_fixed_length() {
         return None;
@@ -143,7 +153,7 @@ pub(crate) fn cheaper_than(assessment: &Assessment, advised: ProfileId) -> Optio
         .profiles()
         .filter(|profile| assessment.share(*profile) > assessment.share(advised))
         .filter(|profile| assessment.qualifies(*profile))
-        .filter(|profile| assessment.shown(*profile).basis != Basis::Assumed)
+        .filter(|profile| assessment.shown_estimate(*profile).basis != Basis::Assumed)
         .min_by(|a, b| cost(assessment, *a).total_cmp(&cost(assessment, *b)))?;
     if cost(assessment, cheapest) < CLEARLY_CHEAPER * cost(assessment, advised) {
         Some(cheapest)

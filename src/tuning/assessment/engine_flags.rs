@@ -15,7 +15,7 @@ const VLLM_NOTE: &str = "before 0.24 it crashes on a MIG UUID in CUDA_VISIBLE_DE
 const SGLANG_NOTE: &str =
     "leave --mem-fraction-static unset, so that it is worked out for the slice";
 
-/// The flag that limits the length of a request.
+/// Returns the name of the engine's flag that limits the length of a request. An unknown engine gets vLLM's.
 pub(crate) fn length_flag(engine: Engine) -> &'static str {
     match engine {
         Engine::Sglang => "--context-length",
@@ -23,20 +23,22 @@ pub(crate) fn length_flag(engine: Engine) -> &'static str {
     }
 }
 
-/// None if the workload is no server of a known engine, or has no flag to set.
+/// Returns the flags to start vLLM or SGLang with on a profile. They come from the running server's readings if the
+/// profile is not its current one, and otherwise from the server that the workload's benchmarks ran against. None if
+/// there is no such server, its engine is unknown, or no flag needs setting.
 pub(super) fn engine_flags(assessment: &Assessment, profile: ProfileId) -> Option<Request> {
     // A running server's flags need no change on the profile that it has.
-    let moved = if profile == assessment.evidence.current {
+    let moving_server = if profile == assessment.evidence.current {
         None
     } else {
         assessment.llm.as_ref()
     };
-    let server = match moved {
+    let server = match moving_server {
         Some(gate) => gate.server,
         None => assessment.benchmarked_server?,
     };
     let mut flags = Vec::new();
-    if let Some(tokens) = moved.and_then(|gate| gate.max_len) {
+    if let Some(tokens) = moving_server.and_then(|gate| gate.max_len) {
         flags.push(format!("{} {tokens:.0}", length_flag(server.engine)));
     }
     let (tool, note) = match server.engine {
@@ -45,7 +47,7 @@ pub(super) fn engine_flags(assessment: &Assessment, profile: ProfileId) -> Optio
             ("vllm", VLLM_NOTE)
         }
         Engine::Sglang => {
-            flags.extend(sglang_flags(assessment, moved, profile));
+            flags.extend(sglang_flags(assessment, moving_server, profile));
             ("sglang", SGLANG_NOTE)
         }
         Engine::Unknown => return None,
@@ -56,6 +58,8 @@ pub(super) fn engine_flags(assessment: &Assessment, profile: ProfileId) -> Optio
     Some(Request::new(tool, flags.join(" "), note))
 }
 
+/// Returns vLLM's flags for a profile: the fraction of memory to take, if the server names one today and the profile's
+/// memory is known, and the batch size, if the setting has one.
 fn vllm_flags(assessment: &Assessment, server: &LlmServer, profile: ProfileId) -> Vec<String> {
     let mut flags = Vec::new();
     if server.memory_part.is_some()
@@ -72,13 +76,15 @@ fn vllm_flags(assessment: &Assessment, server: &LlmServer, profile: ProfileId) -
     flags
 }
 
+/// Returns SGLang's flags for a profile: the size of the cache, if a running server is moving there and that size is
+/// known, and the batch size, if the setting has one.
 fn sglang_flags(
     assessment: &Assessment,
-    moved: Option<&LlmGate>,
+    moving_server: Option<&LlmGate>,
     profile: ProfileId,
 ) -> Vec<String> {
     let mut flags = Vec::new();
-    if let Some(tokens) = moved.and_then(|gate| gate.on[profile].cache_tokens) {
+    if let Some(tokens) = moving_server.and_then(|gate| gate.on[profile].cache_tokens) {
         flags.push(format!("--max-total-tokens {tokens:.0}"));
     }
     if let Some(size) = assessment.evidence.setting.batch_size {

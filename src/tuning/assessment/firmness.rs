@@ -17,7 +17,12 @@ const ENOUGH_S: f64 = HOUR;
 /// Where a few peaks vary widely, the workload is probably still being tried out.
 const ENOUGH_IF_UNSETTLED_S: f64 = 4.0 * HOUR;
 
-/// Why the advice is only something to try. None if the advice is firm.
+/// Returns why the advice is only something to try, or None if it is firm.
+///
+/// Advice for an LLM server is firm only if the server has worked on the chosen size. Other advice is firm if the
+/// workload declares its memory, has completed a whole job on the chosen size, or is not told to shrink and has a run
+/// that ended on its current size. Failing those, the workload must have been watched for long enough, and must not be
+/// sized only by the moments in which it had a shared device to itself.
 pub(crate) fn reason_not_firm(assessment: &Assessment, chosen: ChosenProfile) -> Option<Reason> {
     let evidence = assessment.evidence;
     let runs_there = runs_on(evidence, chosen.profile);
@@ -48,7 +53,8 @@ fn runs_on<'a>(evidence: &'a Evidence, profile: Option<ProfileId>) -> &'a [&'a R
     }
 }
 
-/// Whether a run completed the real job. A trial that gives its `work` may have done only a part.
+/// Whether a run completed the real job. False for a trial that states its `work`, since that may have done only a
+/// part.
 fn is_a_whole_job(run: &Run) -> bool {
     let may_be_a_part = run.is_trial() && run.work.get().is_some();
     run.outcome == Outcome::Ok && !may_be_a_part
@@ -59,7 +65,8 @@ fn has_ended_on_current_size(evidence: &Evidence) -> bool {
     runs.iter().any(|run| run.outcome != Outcome::Running)
 }
 
-/// An unknown time counts as too brief.
+/// Returns a reason if the workload was watched for less than [`ENOUGH_S`] in all, or less than
+/// [`ENOUGH_IF_UNSETTLED_S`] if its few memory peaks vary widely. An unknown time counts as too brief.
 fn seen_too_briefly(assessment: &Assessment) -> Option<Reason> {
     let has_unsettled_peaks = assessment.memory.has_unsettled_peaks;
     let enough_s = if has_unsettled_peaks {
@@ -77,7 +84,8 @@ fn seen_too_briefly(assessment: &Assessment) -> Option<Reason> {
     })
 }
 
-/// The time for which the workload's memory was watched or, if no run has a peak, for which it ran.
+/// Returns the total time for which the runs with a memory peak were observed, or all runs if none has a peak. Crashes
+/// are left out, and a run without an observed time counts with its duration. None if no run has either.
 fn seconds_watched(evidence: &Evidence) -> Option<f64> {
     let working = evidence
         .all()

@@ -58,7 +58,8 @@ pub(crate) struct Assessment<'a> {
     against_shrinking: Option<Reason>,
 }
 
-/// The plain profiles, and any variant such as `+me` that the workload has run on.
+/// Returns the profiles to assess, smallest first: the plain ones, and any variant such as `+me` that the workload has
+/// run on.
 fn listed_profiles(evidence: &Evidence) -> Vec<ProfileId> {
     let gpu = evidence.gpu;
     let has_run_on = |profile: ProfileId| {
@@ -70,14 +71,15 @@ fn listed_profiles(evidence: &Evidence) -> Vec<ProfileId> {
         .collect()
 }
 
-/// A run without a reading of its decoder is not taken to use one.
+/// Whether a run used the video decoder. False if it has no reading of the decoder.
 fn decodes_video(run: &Run) -> bool {
     run.decoder_active
         .get()
         .is_some_and(|activity| activity >= DECODING)
 }
 
-/// The memory that the workload is known to need without any peak: what it declares, or none if it leaves its GPU unused.
+/// Returns the memory that the workload is known to need without looking at peaks: what it declares or, failing that, 0
+/// if it never uses its GPU. None otherwise.
 fn stated_need_mib(evidence: &Evidence, declared_mib: Option<f64>) -> Option<f64> {
     if declared_mib.is_none() && evidence.traits.leaves_gpu_unused {
         return Some(0.0);
@@ -86,7 +88,8 @@ fn stated_need_mib(evidence: &Evidence, declared_mib: Option<f64>) -> Option<f64
 }
 
 impl<'a> Assessment<'a> {
-    /// `from_file` is the workload's entry in the targets file.
+    /// Forecasts the workload's speed on every size, and works out its limits and which profiles have enough memory.
+    /// `from_file` is the workload's entry in the targets file, if it has one.
     pub fn new(
         evidence: &'a Evidence<'a>,
         curves: &Curves,
@@ -149,21 +152,23 @@ impl<'a> Assessment<'a> {
         self.listed.iter().copied()
     }
 
-    /// The metric of the first limit that was measured, else the best measured one.
+    /// Returns the metric that the advice is shown in: that of the first limit on a duration, throughput or latency
+    /// that was measured. Without such a limit it is the metric measured on most sizes, or `Slowdown` if none was
+    /// measured.
     pub fn metric(&self) -> Metric {
         let mut named = self.targets.limits.iter().map(|limit| limit.metric);
         let is_measured = |metric: &Metric| !metric.is_ratio() && self.speed.of(*metric).is_some();
         named.find(is_measured).unwrap_or(self.speed.best)
     }
 
-    /// None if no run measured that metric.
+    /// Returns the estimate of a metric on a profile. None if the metric has no forecast, as when no run measured it.
     pub fn estimate(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
         self.speed
             .of(metric)
             .map(|forecast| &forecast.estimates[self.evidence.gpu.size_of(profile)])
     }
 
-    /// The estimate, if it is a measurement.
+    /// Returns the estimate of a metric on a profile if runs on that very size measured it, and None otherwise.
     pub fn measured(&self, metric: Metric, profile: ProfileId) -> Option<&Estimate> {
         self.estimate(metric, profile)
             .filter(|estimate| estimate.basis == Basis::Measured)
@@ -173,18 +178,21 @@ impl<'a> Assessment<'a> {
         &self.speed.slowdown.estimates[self.evidence.gpu.size_of(profile)]
     }
 
-    /// None for a workload that has no bursts, such as a batch job.
+    /// Returns how many times as long a session's or a service's bursts of work take on a profile. None for a workload
+    /// that has no estimate of bursts, such as a batch job.
     pub fn burst_slowdown(&self, profile: ProfileId) -> Option<f64> {
         Some(Metric::BurstSlowdown.of_log(self.estimate(Metric::BurstSlowdown, profile)?.median))
     }
 
-    /// The estimate in the metric that the advice is shown in.
-    pub fn shown(&self, profile: ProfileId) -> &Estimate {
+    /// Returns a profile's estimate in the metric that the advice is shown in, or its slowdown if that metric has no
+    /// forecast.
+    pub fn shown_estimate(&self, profile: ProfileId) -> &Estimate {
         self.estimate(self.metric(), profile)
             .unwrap_or(self.slowdown(profile))
     }
 
-    /// What busy neighbours may add to a bound of log time, unless the bound already allows for them.
+    /// Returns what to add to a bound of log time for busy jobs on the GPU's other slices, by the published figure.
+    /// Returns 0 for a whole GPU, and where the bound already allows for such jobs.
     pub fn cost_of_neighbours(&self, profile: ProfileId) -> f64 {
         if self.share(profile) >= 1.0
             || self
@@ -196,7 +204,8 @@ impl<'a> Assessment<'a> {
         published_cost(self.options.confidence)
     }
 
-    /// What busy neighbours may add after a move to a profile. A job that stays where it is takes no new risk.
+    /// Returns what to add to a bound of log time for busy jobs on the GPU's other slices, after a move to a profile.
+    /// Returns 0 for the current profile, since a job that stays takes no new risk.
     pub fn cost_of_new_neighbours(&self, profile: ProfileId) -> f64 {
         if profile == self.evidence.current {
             0.0
@@ -205,7 +214,8 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// The bound that is held against a limit, in log time. None if no run measured the limit's metric.
+    /// Returns the bound on a profile that is compared with a limit, in log time. For a hard limit, such as a deadline,
+    /// it also allows for busy jobs on the GPU's other slices. None if the limit's metric has no forecast.
     pub fn bound_against(&self, limit: &Limit, profile: ProfileId) -> Option<f64> {
         let bound = self.estimate(limit.metric, profile)?.bound;
         if limit.is_hard() {
@@ -215,8 +225,10 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// The limit that a figure is furthest over, or nearest to, and by what factor. A missing figure meets no limit.
-    fn tightest(&self, figure: impl Fn(&Limit) -> Option<f64>) -> Option<(&Limit, f64)> {
+    /// Returns the limit that is missed by most, or most nearly missed, with the factor by which it is exceeded (1 or
+    /// less meets it). `figure` gives the log time to compare with a limit, and a None from it counts as infinitely far
+    /// over. Returns None if the workload has no limit.
+    fn tightest_limit_by(&self, figure: impl Fn(&Limit) -> Option<f64>) -> Option<(&Limit, f64)> {
         let excess = |limit: &Limit| match figure(limit) {
             Some(log_time) => limit.excess(limit.metric.of_log(log_time)),
             None => f64::INFINITY,
@@ -228,45 +240,58 @@ impl<'a> Assessment<'a> {
             .max_by(|(_, a), (_, b)| a.total_cmp(b))
     }
 
-    /// The limit that a profile's bound comes closest to missing. None if the workload has no limit.
+    /// Returns the limit that a profile's bound misses by most, or comes closest to missing. A limit without an
+    /// estimate counts as missed by most. None if the workload has no limit.
     pub fn tightest_limit(&self, profile: ProfileId) -> Option<&Limit> {
-        let (limit, _) = self.tightest(|limit| self.bound_against(limit, profile))?;
+        let (limit, _) = self.tightest_limit_by(|limit| self.bound_against(limit, profile))?;
         Some(limit)
     }
 
-    /// The factor by which a profile's bound is over its tightest limit. 0 if the workload has no limit.
+    /// Returns the factor by which a profile's bound is over its tightest limit, so that 1 or less meets every limit.
+    /// Returns infinity if any limit has no estimate, and 0 if the workload has no limit.
     fn excess_of_bound(&self, profile: ProfileId) -> f64 {
-        let tightest = self.tightest(|limit| self.bound_against(limit, profile));
+        let tightest = self.tightest_limit_by(|limit| self.bound_against(limit, profile));
         tightest.map_or(0.0, |(_, excess)| excess)
     }
 
-    /// The factor by which a profile's estimate is over its tightest limit. 0 if no limit has an estimate.
+    /// Returns the factor by which a profile's median estimate is over its tightest limit, so that 1 or less meets
+    /// every limit. Returns infinity if any limit has no estimate, and 0 if the workload has no limit.
     fn excess_of_median(&self, profile: ProfileId) -> f64 {
-        let tightest = self.tightest(|limit| Some(self.estimate(limit.metric, profile)?.median));
+        let tightest =
+            self.tightest_limit_by(|limit| Some(self.estimate(limit.metric, profile)?.median));
         tightest.map_or(0.0, |(_, excess)| excess)
     }
 
-    /// The limit on an LLM server's tokens that a profile misses. None for any other workload.
+    /// Returns the limit on an LLM server's time to the first token, or between tokens, that a profile misses. None if
+    /// it misses neither, or the workload is no LLM server.
     pub fn missed_token_limit(&self, profile: ProfileId) -> Option<Reason> {
         let server = self.llm.as_ref()?;
         let beside_neighbours = self.cost_of_new_neighbours(profile).exp();
         server.missed_limit(self.evidence, profile, beside_neighbours)
     }
 
+    /// Whether a profile's bounds meet every limit, including an LLM server's limits on token times. A limit without an
+    /// estimate is not met.
     pub fn meets_target(&self, profile: ProfileId) -> bool {
         self.excess_of_bound(profile) <= 1.0 && self.missed_token_limit(profile).is_none()
     }
 
+    /// Whether a profile's median estimates meet every limit, even if its bounds do not. A limit without an estimate is
+    /// not met.
     pub fn likely_meets_target(&self, profile: ProfileId) -> bool {
         self.excess_of_median(profile) <= 1.0
     }
 
-    /// Whether `--profiles` allows the profile.
+    /// Whether `--profiles` allows the profile. Without that flag, every profile is allowed.
     pub fn is_allowed(&self, profile: ProfileId) -> bool {
         self.evidence.gpu.is_among(profile, &self.options.profiles)
     }
 
-    /// Why a profile cannot be advised, whatever its speed and its memory.
+    /// Returns why a profile cannot be advised, whatever its speed and its memory. None if nothing rules it out.
+    ///
+    /// Any profile is ruled out if the workload keeps failing on that size or a larger one, if it lacks a decoder that
+    /// the workload uses, or if `--profiles` leaves it out and it is not the current one. A smaller profile is also
+    /// ruled out if the workload must not shrink at all, or already holds no more than that on a shared device.
     pub fn reason_to_rule_out(&self, profile: ProfileId) -> Option<Reason> {
         let size = self.evidence.gpu.size_of(profile);
         if self
@@ -298,12 +323,14 @@ impl<'a> Assessment<'a> {
         None
     }
 
-    /// The share of a GPU that is the workload's own today.
+    /// Returns the share of a GPU that is the workload's own today: that of its current profile, or its fraction of
+    /// that if it shares the device with other jobs.
     pub fn held_share(&self) -> f64 {
         self.share(self.evidence.current) * self.evidence.traits.shared_part.unwrap_or(1.0)
     }
 
-    /// Whether a profile has no less memory than the current one, on which the job is known to work.
+    /// Whether a profile is no smaller than the current one and has no less memory, while the job has worked on the
+    /// current one and that is not judged to have too little memory.
     fn has_todays_memory(&self, profile: ProfileId) -> bool {
         let current = self.evidence.current;
         profile >= current
@@ -312,7 +339,8 @@ impl<'a> Assessment<'a> {
             && self.evidence.has_worked_on(self.evidence.current_size())
     }
 
-    /// An unknown need passes only where the job would risk no more than it does today.
+    /// Whether a profile has enough memory. If the job's need is unknown, a profile passes only if it has at least the
+    /// size and memory of the current one, and the job works there.
     pub fn passes_memory_gate(&self, profile: ProfileId) -> bool {
         match self.memory.verdicts[profile] {
             Memory::Fits => true,
@@ -321,11 +349,12 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// Whether nothing but speed could speak against a profile.
+    /// Whether a profile passes every test but that of speed: no rule excludes it, and it has enough memory.
     pub fn passes_gates(&self, profile: ProfileId) -> bool {
         self.reason_to_rule_out(profile).is_none() && self.passes_memory_gate(profile)
     }
 
+    /// Whether a profile can be advised: no rule excludes it, it has enough memory, and it meets every limit.
     pub fn qualifies(&self, profile: ProfileId) -> bool {
         self.passes_gates(profile) && self.meets_target(profile)
     }

@@ -14,7 +14,8 @@ use crate::{
 /// A run of unknown length weighs this many GPU-seconds, so that a benchmark's runs all count alike.
 const LEAST_WEIGHT: f64 = 1e-6;
 
-/// The mean of the runs' activities, weighted by their GPU time. None if no run has a reading.
+/// Returns the mean of the runs' activities, weighted by their GPU time. A run without a reading is left out, and one
+/// of unknown length weighs next to nothing. None if no run has a reading.
 pub(crate) fn activity(gpu: &Gpu, runs: &[&Run]) -> Option<f64> {
     let mut busy_times = Vec::with_capacity(runs.len());
     let mut weights = Vec::with_capacity(runs.len());
@@ -30,7 +31,9 @@ pub(crate) fn activity(gpu: &Gpu, runs: &[&Run]) -> Option<f64> {
     Some(tidy(busy_time / all_time))
 }
 
-/// The part of a workload's GPU time that a move to a profile would free. Negative where the move costs more.
+/// Returns the fraction of a workload's GPU time that a move to a profile would free: negative if the move costs more,
+/// and 0 for a profile with the same share as the current one. The slowdown there counts, unless the workload's runs
+/// last as long on any profile.
 pub(crate) fn part_savable(assessment: &Assessment, profile: ProfileId) -> f64 {
     if assessment.verdict(profile) == Verdict::Keep {
         return 0.0;
@@ -38,14 +41,17 @@ pub(crate) fn part_savable(assessment: &Assessment, profile: ProfileId) -> f64 {
     let slowdown = if assessment.evidence.traits.has_fixed_length() {
         1.0
     } else {
-        let there = assessment.shown(profile).median;
-        let today = assessment.shown(assessment.evidence.current).median;
+        let there = assessment.shown_estimate(profile).median;
+        let today = assessment
+            .shown_estimate(assessment.evidence.current)
+            .median;
         (there - today).exp()
     };
     tidy(1.0 - assessment.share(profile) * slowdown / assessment.held_share())
 }
 
-/// How long one run of the size of `--work` takes on the current profile. None without that flag.
+/// Returns how long a run with the amount of work that `--work` gives takes on the current profile. None without that
+/// flag, or if durations have no forecast.
 pub(crate) fn seconds_of_work(assessment: &Assessment) -> Option<f64> {
     assessment.options.work?;
     let estimate = assessment.estimate(Metric::DurationS, assessment.evidence.current)?;

@@ -13,7 +13,9 @@ use crate::{
     tuning::advice::{Service, ServiceOption},
 };
 
-/// The best measured setting on each profile, from one assessment for each setting.
+/// Returns, for each profile, the allowed setting with the most measured throughput within the target. `assessments`
+/// has one entry for each setting, and a profile on which none is proven is left out. Replicas are counted only if
+/// there is a `rate` to serve. The caller fills in `triton_config`.
 pub(crate) fn service(assessments: &[Assessment], rate: Option<f64>) -> Service {
     let mut best = BTreeMap::<ProfileId, ServiceOption>::new();
     for assessment in assessments.iter().filter(|each| is_setting_allowed(each)) {
@@ -37,7 +39,8 @@ pub(crate) fn service(assessments: &[Assessment], rate: Option<f64>) -> Service 
     }
 }
 
-/// Several clients need a known way of sharing that `--allow-sharing` names.
+/// Whether the assessment's setting may be advised: it has one client, or its clients share in a way that
+/// `--allow-sharing` names. False for several clients whose way of sharing is unknown.
 fn is_setting_allowed(assessment: &Assessment) -> bool {
     let setting = assessment.evidence.setting;
     let allowed = &assessment.options.allow_sharing;
@@ -47,7 +50,8 @@ fn is_setting_allowed(assessment: &Assessment) -> bool {
             .is_some_and(|sharing| allowed.contains(&sharing))
 }
 
-/// More throughput is better. Among equals, fewer clients and then the lighter setting are better.
+/// Orders two options so that the better is the greater: the higher bound on throughput, then fewer clients, then the
+/// lighter setting.
 fn by_merit(a: &ServiceOption, b: &ServiceOption) -> Ordering {
     a.throughput_bound
         .total_cmp(&b.throughput_bound)
@@ -65,7 +69,9 @@ fn is_proven(assessment: &Assessment, profile: ProfileId) -> bool {
         && assessment.memory.verdicts[profile] == Memory::Fits
 }
 
-/// None unless the profile is allowed, its throughput was measured, and it is proven to meet the target.
+/// Returns the throughput and latency of the assessment's setting on a profile and, if there is a `rate` to serve, the
+/// replicas that it needs. None unless the profile is allowed, its throughput was measured, and runs there prove that
+/// it meets the target.
 fn option_on(
     assessment: &Assessment,
     profile: ProfileId,
@@ -100,7 +106,7 @@ fn option_on(
     })
 }
 
-/// The lines of a Triton model's config.pbtxt. None for a setting without a batch size.
+/// Returns the lines of a Triton model's config.pbtxt for a setting. None for a setting without a batch size.
 pub(crate) fn triton_config(setting: Setting) -> Option<String> {
     let batch = setting.batch_size?;
     let count = setting.clients;

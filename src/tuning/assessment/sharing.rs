@@ -28,23 +28,27 @@ const LONGEST_TURN: f64 = 1.2;
 /// MPS takes 48 clients on a whole GPU, and fewer in proportion on an instance.
 const MAX_CLIENTS: f64 = 48.0;
 
-/// How much longer each of `clients` copies takes under MPS than one alone, which keeps the instance a part `busy`.
+/// Returns how many times as long each of `clients` copies takes under MPS as one copy alone. `busy` is how busy one
+/// copy keeps the instance, from 0 to 1.
 pub(crate) fn mps_slowdown(clients: u32, busy: f64) -> f64 {
     OVERHEAD * (1.0 + f64::from(clients - 1) * busy)
 }
 
-/// What stands in for the activity, where only [`busy_by_throughput`] is known.
+/// Returns the activity to assume under MPS for a job without counters, given the estimate `busy` from its throughput.
+/// The estimate is raised towards 1, since even an idle client costs the others some time.
 pub(crate) fn with_contention(busy: f64) -> f64 {
     CONTENTION + (1.0 - CONTENTION) * busy
 }
 
-/// Kernels of different processes take turns. That costs little until the turns fill all the time.
+/// Returns how many times as long each of `clients` time-sliced copies takes as one copy alone, whose `engine` activity
+/// is given. The copies' kernels take turns, which costs little until the turns fill all the time.
 fn time_sliced_slowdown(clients: u32, engine: f64) -> f64 {
     OVERHEAD.max(f64::from(clients) * LONGEST_TURN.min(TURN_PER_ACTIVITY * engine))
 }
 
-/// One client's throughput as a part of the best at any batch size: how busy it keeps the instance, without counters.
-/// None if that throughput was not measured on the profile.
+/// Estimates, without counters, how busy one client keeps a profile: its throughput at the `current` setting as a
+/// fraction of the best one-client throughput at any setting. None if `current` has several clients, or its throughput
+/// was not measured on the profile.
 pub(crate) fn busy_by_throughput(
     all: &[Assessment],
     current: &Assessment,
@@ -68,7 +72,7 @@ pub(crate) struct SharedProfile<'a> {
 }
 
 impl<'a> SharedProfile<'a> {
-    /// The settings at the job's batch size.
+    /// Returns the assessments of every setting that has the current batch size.
     fn same_batch(&self) -> impl Iterator<Item = &'a Assessment<'a>> {
         let batch_size = self.current.evidence.setting.batch_size;
         self.all
@@ -76,7 +80,8 @@ impl<'a> SharedProfile<'a> {
             .filter(move |other| other.evidence.setting.batch_size == batch_size)
     }
 
-    /// The measured bound of a shared setting, in a limit's unit. None if it was not measured.
+    /// Returns the bound that was measured for the `shared` setting on this profile, in the unit of the `limit`. None
+    /// if it was not measured.
     fn measured_bound(&self, shared: &Assessment, limit: &Limit) -> Option<f64> {
         if limit.metric == Metric::Slowdown {
             return self.measured_slowdown(shared);
@@ -85,7 +90,9 @@ impl<'a> SharedProfile<'a> {
         Some(limit.metric.of_log(measured.bound))
     }
 
-    /// The slowdown of a shared setting against one client on the reference size. None if either was not measured.
+    /// Returns the bound on the slowdown of the `shared` setting on this profile, against one client at the same batch
+    /// size on the reference size. None if the shared setting was not measured here, or one client has no estimate in
+    /// that metric.
     fn measured_slowdown(&self, shared: &Assessment) -> Option<f64> {
         let metric = shared.speed.best;
         let alone = self
@@ -96,8 +103,9 @@ impl<'a> SharedProfile<'a> {
         Some(Metric::Slowdown.of_log(time_shared - time_alone))
     }
 
-    /// The settings that were run with this way of sharing, on this profile's size.
-    fn tried(&self, sharing: Sharing) -> Vec<&Assessment<'_>> {
+    /// Returns the assessments of the settings that have runs on this profile's size, at the current batch size and
+    /// with this way of `sharing`. Empty if that way was never run there.
+    fn settings_run_with(&self, sharing: Sharing) -> Vec<&Assessment<'_>> {
         let size = self.current.evidence.gpu.size_of(self.profile);
         let is_tried = |other: &Evidence| {
             other.setting.sharing == Some(sharing) && !other.runs[size].is_empty()
@@ -107,7 +115,8 @@ impl<'a> SharedProfile<'a> {
             .collect()
     }
 
-    /// Whether every limit is met by its `figure`. An unknown figure meets no limit.
+    /// Whether every limit of the workload is met by the value that `figure` gives for it, in the limit's own unit. A
+    /// None from `figure` misses the limit.
     fn is_within_target(&self, figure: impl Fn(&Limit) -> Option<f64>) -> bool {
         let limits = &self.current.targets.limits;
         limits.iter().all(|limit| match figure(limit) {
@@ -116,8 +125,9 @@ impl<'a> SharedProfile<'a> {
         })
     }
 
-    /// The most clients that were measured within the memory and the target.
-    fn most_measured(&self, tried: &[&Assessment]) -> Option<u32> {
+    /// Returns the most clients among the `tried` settings that were measured to fit this profile's memory and meet
+    /// every limit. None if no setting did.
+    fn most_copies_measured(&self, tried: &[&Assessment]) -> Option<u32> {
         tried
             .iter()
             .filter(|shared| shared.memory.verdicts[self.profile] == Memory::Fits)
@@ -126,21 +136,24 @@ impl<'a> SharedProfile<'a> {
             .max()
     }
 
-    /// The load of a busy run of one copy on this profile.
+    /// Returns how busy one copy would keep this profile in one of its busier runs. If the job has not worked on this
+    /// size, the counters are converted from the smaller of its current and reference sizes. An unread counter stays
+    /// unknown.
     fn load(&self) -> DeviceLoad {
         let evidence = self.current.evidence;
         let mut from = evidence.gpu.size_of(self.profile);
         if !evidence.has_worked_on(from) {
             from = evidence.reference.min(evidence.current_size());
         }
-        evidence.load(from).high.moved(
+        evidence.load(from).high.converted_to_size(
             evidence.gpu[from].resources,
             evidence.gpu[self.profile].resources,
         )
     }
 
-    /// The most copies that the memory and MPS allow. None if the job's need or the profile's memory is not known.
-    fn most_that_fit(&self) -> Option<u32> {
+    /// Returns the most copies that this profile's memory holds with headroom, and that MPS accepts as clients there.
+    /// None if the job's need or the profile's memory is unknown.
+    fn most_copies_that_fit(&self) -> Option<u32> {
         let memory = &self.current.memory;
         let by_memory =
             memory.usable_mib[self.profile]? / (memory.need_mib? * (1.0 + memory.headroom));
@@ -148,7 +161,8 @@ impl<'a> SharedProfile<'a> {
         Some(by_memory.min(by_clients) as u32)
     }
 
-    /// Whether the job would meet its target if it took this many times as long as it does alone.
+    /// Whether the job would meet every limit on this profile if it took `slowdown` times as long as it does alone. A
+    /// limit without an estimate is not met.
     fn can_afford(&self, slowdown: f64) -> bool {
         self.is_within_target(|limit| {
             let alone = self.current.estimate(limit.metric, self.profile)?;
@@ -156,8 +170,12 @@ impl<'a> SharedProfile<'a> {
         })
     }
 
-    /// A cautious count of copies, from how busy one copy is. None if that is not known, or fewer than two would do.
-    fn most_estimated(&self, sharing: Sharing) -> Option<u32> {
+    /// Estimates cautiously how many copies could share this profile within the memory and the target, from how busy
+    /// one copy keeps it: by its counters, or else by its throughput.
+    ///
+    /// Returns None if fewer than two copies would do, if the activity or the need for memory is unknown, if the job
+    /// already runs as several clients, or if it is busier than [`MOSTLY_IDLE`] on a GPU that has MIG.
+    fn most_copies_estimated(&self, sharing: Sharing) -> Option<u32> {
         let evidence = self.current.evidence;
         if evidence.setting.clients > 1 {
             return None;
@@ -180,18 +198,20 @@ impl<'a> SharedProfile<'a> {
             // Without a reading, a copy is taken to use all of its turn.
             Sharing::TimeSlicing => time_sliced_slowdown(clients, load.engine.unwrap_or(1.0)),
         };
-        (2..=self.most_that_fit()?)
+        (2..=self.most_copies_that_fit()?)
             .take_while(|clients| self.can_afford(slowdown(*clients)))
             .last()
     }
 
-    /// Goes by measurements where there are any, and otherwise by an estimate. None if no copies can share.
+    /// Returns how many copies could share this profile in this way: by measurements if that way was ever run there,
+    /// and otherwise by an estimate. None if no copies can share. Each copy's memory limit is unknown if the profile's
+    /// memory is.
     pub fn advice(&self, sharing: Sharing) -> Option<SharingAdvice> {
-        let tried = self.tried(sharing);
+        let tried = self.settings_run_with(sharing);
         let copies = if tried.is_empty() {
-            self.most_estimated(sharing)?
+            self.most_copies_estimated(sharing)?
         } else {
-            self.most_measured(&tried)?
+            self.most_copies_measured(&tried)?
         };
         let profile = self.current.profile(self.profile);
         let memory_limit_mib = self.current.memory.usable_mib[self.profile]

@@ -15,7 +15,9 @@ use crate::{
     },
 };
 
-/// Why a workload must get no less than it has. None if nothing holds it back.
+/// Returns why a workload must not move to any smaller profile, or None if nothing holds it back. The first that
+/// applies is given: it is an LLM server that is busy or too little known, its pods use GPUs and may be one distributed
+/// job, it has just timed out, runs that could not be used may have needed more, or a run is taking unusually long.
 pub(super) fn reason_against(
     evidence: &Evidence,
     speed: &SpeedForecast,
@@ -42,7 +44,8 @@ pub(super) fn reason_against(
     running_long(evidence, speed, targets)
 }
 
-/// A run that has outlasted the usual one, where the job has a time to keep. None if no usual length is known.
+/// Returns a reason if a run that is still going has lasted over [`MATCHING`] times the usual duration, and the
+/// workload has a deadline or a time limit. None otherwise, or if the usual duration is unknown.
 fn running_long(evidence: &Evidence, speed: &SpeedForecast, targets: &Targets) -> Option<Reason> {
     if !targets.limits.iter().any(is_about_time) {
         return None;

@@ -24,6 +24,8 @@ pub(crate) struct Targets {
     pub unmeasurable: Vec<Limit>,
 }
 
+/// Returns a limit for each of duration, throughput, latency and slowdown that the `target` sets, marked with its
+/// `origin`.
 fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
     let each = [
         (Metric::DurationS, target.max_duration_s),
@@ -42,8 +44,9 @@ fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
         .collect()
 }
 
-/// The limits of the first source that sets any.
-fn highest_ranked(
+/// Returns the limits of the first of these sources that sets any: a target given for this very workload, the job's own
+/// latest deadline, the targets file, and the general flags. Empty if none does.
+fn highest_ranked_limits(
     evidence: &Evidence,
     from_file: Option<&Target>,
     options: &SizingOptions,
@@ -71,7 +74,7 @@ fn highest_ranked(
     Vec::new()
 }
 
-/// The length of a run that hit its time limit. None for any other run.
+/// Returns the duration of a run that hit its time limit. None for any other run, or if the duration is unknown.
 fn cut_off_after(run: &Run) -> Option<f64> {
     if run.outcome != Outcome::Timeout {
         return None;
@@ -79,8 +82,8 @@ fn cut_off_after(run: &Run) -> Option<f64> {
     run.duration_s.get()
 }
 
-/// The latest time limit, as a limit on the length of any of the workload's jobs. Where none is recorded and no run
-/// ever finished, the latest timeout shows the limit.
+/// Returns the latest run's time limit, as a limit on duration. If no run records a limit and none ever finished, the
+/// duration of the latest timeout is used. None if there is neither.
 fn latest_time_limit(evidence: &Evidence, speed: &SpeedForecast) -> Option<Limit> {
     let mut limit = evidence.latest(|run| run.time_limit_s.get());
     if limit.is_none() && speed.never_finished {
@@ -93,7 +96,8 @@ fn latest_time_limit(evidence: &Evidence, speed: &SpeedForecast) -> Option<Limit
     })
 }
 
-/// The slowdown at which the run that came nearest to its own time limit would have reached it.
+/// Returns the scheduler's time limit as a limit on slowdown: the slowdown at which the run that came nearest to its
+/// own time limit would have reached it. The limit is never below the bound on the size that this run had.
 fn tightest_time_limit(tightest: TightestLimit, speed: &SpeedForecast) -> Limit {
     let there = &speed.slowdown.estimates[tightest.size];
     // The size on which every run ended in time always passes.
@@ -105,10 +109,11 @@ fn tightest_time_limit(tightest: TightestLimit, speed: &SpeedForecast) -> Limit 
     }
 }
 
-/// The scheduler's time limit, as a limit on length, on slowdown or on both.
+/// Returns the limits that keep a job within the scheduler's time limit: one on duration, one on slowdown, or both.
+/// Empty if no time limit is known.
 ///
-/// A length can be held only against one limit that all jobs share. Jobs with limits of their own, or with several
-/// attempts, need a slowdown.
+/// A limit on duration suits only jobs that share one time limit and take one attempt, so other jobs get the limit on
+/// slowdown. With `--work`, or if no job has ended within a time limit, there is only the limit on duration.
 fn time_limits(evidence: &Evidence, speed: &SpeedForecast, options: &SizingOptions) -> Vec<Limit> {
     let of_length = latest_time_limit(evidence, speed);
     // With --work, the runs were shorter than the real job, so their margins say nothing.
@@ -138,6 +143,8 @@ fn time_limits(evidence: &Evidence, speed: &SpeedForecast, options: &SizingOptio
     }
 }
 
+/// Returns the targets file's limit on how much slower a session's or a service's bursts of work may get. None if the
+/// workload has no entry in that file, or the entry sets no such limit.
 fn burst_limit(from_file: Option<&Target>) -> Option<Limit> {
     Some(Limit {
         metric: Metric::BurstSlowdown,
@@ -146,6 +153,7 @@ fn burst_limit(from_file: Option<&Target>) -> Option<Limit> {
     })
 }
 
+/// Returns the limit on slowdown for a workload that has no target that can be checked. A session gets a looser one.
 fn default_limit(kind: Kind) -> Limit {
     let limit = if kind == Kind::Session {
         SESSION_SLOWDOWN
@@ -160,6 +168,9 @@ fn default_limit(kind: Kind) -> Limit {
 }
 
 impl Targets {
+    /// Collects a workload's limits: those of its highest-ranked target, the scheduler's time limit and any limit on
+    /// bursts. A limit of the target whose metric no run measured goes into `unmeasurable`. In that case, or without
+    /// any target, the default limit on slowdown is added unless the target has its own.
     pub fn new(
         evidence: &Evidence,
         speed: &SpeedForecast,
@@ -171,7 +182,7 @@ impl Targets {
                 || (limit.metric == Metric::DurationS && speed.never_finished)
         };
         let (mut limits, unmeasurable): (Vec<_>, Vec<_>) =
-            highest_ranked(evidence, from_file, options)
+            highest_ranked_limits(evidence, from_file, options)
                 .into_iter()
                 .partition(can_be_checked);
 

@@ -62,7 +62,9 @@ enum SizingMethod {
     MemoryFit,
 }
 
-/// Every way to hide some of the measured points, with the points that it shows. Empty with fewer than two points.
+/// Returns the subsets of the `measured` points that a method is shown: the largest alone and, with three points or
+/// more, also both ends, and all but each one in turn. Empty with fewer than two points. `measured` must be sorted by
+/// size, smallest first.
 fn ways_to_hide(measured: &[MeasuredPoint]) -> Vec<(SizesShown, Vec<MeasuredPoint>)> {
     let [smallest, .., largest] = *measured else {
         return Vec::new();
@@ -79,7 +81,8 @@ fn ways_to_hide(measured: &[MeasuredPoint]) -> Vec<(SizesShown, Vec<MeasuredPoin
     ways
 }
 
-/// What migtune forecasts when it has only the runs on the `shown` sizes. None if those do not measure the metric.
+/// Returns what migtune forecasts when it has only the runs on the `shown` sizes, which must be sorted smallest first.
+/// None if nothing is shown, or those runs do not measure the metric.
 fn forecast_from(
     tuner: &Tuner,
     evidence: &Evidence,
@@ -103,8 +106,8 @@ fn forecast_from(
     SpeedForecast::new(&forecaster, None).of(metric).cloned()
 }
 
-/// Shifts a forecast so that it passes through a measured point. Hiding a size can change the usual `work`, and with
-/// it the unit of time.
+/// Returns a forecast's log times, all shifted by one amount so that the estimate on the `point`'s size equals its
+/// measurement. The shift is needed because hiding a size can change the usual `work`, and with it the unit of time.
 fn shifted_to_meet(forecast: &Forecast, point: MeasuredPoint) -> PerSize<PredictedTime> {
     let shift = point.log_time - forecast.estimates[point.size].median;
     forecast.estimates.map(|_, estimate| PredictedTime {
@@ -131,7 +134,8 @@ pub(crate) struct Backtest {
 }
 
 impl Backtest {
-    /// Scores one workload at one setting. Its speed is scored only if one job was measured on two sizes or more.
+    /// Scores the memory gate and the speed forecasts on one workload's runs at its current setting. Speed is scored
+    /// only if the runs are of one job, measured on two sizes or more. A workload that cannot be sized adds nothing.
     pub fn add(&mut self, tuner: &Tuner, runs: &[&Run], options: &SizingOptions) {
         let Ok(evidence) = Evidence::gather(&tuner.gpu, runs) else {
             return;
@@ -149,7 +153,9 @@ impl Backtest {
         self.tallies.entry((sizes_shown, method)).or_default()
     }
 
-    /// Scores every method on every way to hide some of the sizes that were measured directly.
+    /// Hides some of the measured sizes in every way in turn, and scores how well migtune and Amdahl's law predict them
+    /// from the rest. Other tools' rules are scored where only the largest size is shown. Sizes that were only filled
+    /// in are not used, and a case that migtune cannot forecast is skipped.
     fn test_speed(
         &mut self,
         tuner: &Tuner,
@@ -188,7 +194,9 @@ impl Backtest {
         }
     }
 
-    /// Shows each peer's rule the runs on the largest size. A rule that lacks the readings it needs is not scored.
+    /// Scores the sizes that other tools' rules choose when they see only the runs on the largest size. `truth` must be
+    /// sorted by size, smallest first. Nothing is scored with fewer than two sizes, or for a rule that lacks the
+    /// readings it needs.
     fn test_peers(&mut self, evidence: &Evidence, truth: &[MeasuredPoint]) {
         let [smallest, .., largest] = truth else {
             return;
@@ -205,8 +213,8 @@ impl Backtest {
         }
     }
 
-    /// Shows the gate only the largest size that worked, and asks about each size that ran out of memory.
-    /// A workload without a peak on that size is not scored.
+    /// Counts the runs that ran out of memory, and how many of them the memory gate would have let through had it seen
+    /// only the runs on the largest size that worked. A workload without a memory peak on that size is not counted.
     fn test_gate(&mut self, evidence: &Evidence, headroom: f64) {
         let gpu = evidence.gpu;
         let working = evidence.working(evidence.reference);
@@ -228,16 +236,18 @@ impl Backtest {
         }
     }
 
-    /// Estimates each of one workload's MPS runs from its one-client runs alone.
+    /// Estimates the throughput of each of one workload's MPS settings from its one-client runs alone, and records the
+    /// errors against what was measured.
     pub fn add_sharing(&mut self, tuner: &Tuner, runs: &[&Run]) {
         self.mps_errors.extend(mps::errors(tuner, runs));
     }
 
-    /// None if no throughput under MPS could be both estimated and measured.
+    /// Returns how well throughputs under MPS were estimated. None if none could be both estimated and measured.
     pub fn mps_score(&self) -> Option<MpsScore> {
         MpsScore::of(&self.mps_errors)
     }
 
+    /// Returns one score for each method and each choice of sizes that it was shown.
     pub fn scores(&self) -> Vec<MethodScore> {
         self.tallies
             .iter()

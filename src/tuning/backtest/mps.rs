@@ -24,7 +24,8 @@ pub(crate) struct MpsScore {
 }
 
 impl MpsScore {
-    /// None if there are no `errors`.
+    /// Sums up relative `errors` (estimate / measured - 1): their count, the fraction above 0 and their median size.
+    /// None if there are none.
     pub(super) fn of(errors: &[f64]) -> Option<Self> {
         let median_error = Sorted::new(errors.iter().map(|error| error.abs()))?.median();
         let too_high = errors.iter().filter(|error| **error > 0.0).count();
@@ -36,7 +37,8 @@ impl MpsScore {
     }
 }
 
-/// Estimate / measured - 1, for each setting and profile on which one workload's throughput was measured under MPS.
+/// Returns the relative error (estimate / measured - 1) for each setting and profile on which one workload's throughput
+/// under MPS was measured, and can also be estimated from one client's runs.
 pub(super) fn errors(tuner: &Tuner, runs: &[&Run]) -> Vec<f64> {
     let gpu = &tuner.gpu;
     let options = SizingOptions::default();
@@ -59,8 +61,8 @@ pub(super) fn errors(tuner: &Tuner, runs: &[&Run]) -> Vec<f64> {
     errors
 }
 
-/// Estimate / measured - 1 of the `shared` throughput on one profile. None if it was not measured there, or the runs of
-/// one client at the same setting give no estimate.
+/// Estimates the throughput of the `shared` MPS setting on a profile from one client's runs at the same batch size, and
+/// returns the relative error (estimate / measured - 1). None if either setting's throughput was not measured there.
 fn error_on(profile: ProfileId, shared: &Assessment, all: &[Assessment]) -> Option<f64> {
     let setting = shared.evidence.setting;
     let with_one_client = Setting {

@@ -20,8 +20,8 @@ struct AmdahlTerms {
     parallel: f64,
 }
 
-/// The log time on every size by Amdahl's law, fitted to the `points` for the least relative error.
-/// A measured size keeps its measurement.
+/// The log time on every size by Amdahl's law, fitted to the `points` for the least relative error. A measured size
+/// keeps its measurement. There must be at least one point.
 pub(super) fn amdahl(gpu: &Gpu, points: &[MeasuredPoint]) -> PerSize<f64> {
     let slices = |size: Size| f64::from(gpu[size].compute_slices);
     let log_unit = points.first().map_or(0.0, |point| point.log_time);
@@ -44,8 +44,9 @@ pub(super) fn amdahl(gpu: &Gpu, points: &[MeasuredPoint]) -> PerSize<f64> {
     })
 }
 
-/// The terms, neither of them negative, that bring every row nearest to 1. Unless the points' `slices_differ`, nothing
-/// tells the terms apart, and all of the time is taken to be parallel.
+/// Returns the serial and parallel times, neither negative, for which `serial * row.serial + parallel * row.parallel`
+/// is nearest to 1 over all rows, by least squares. If `slices_differ` is false, all rows have the same number of
+/// compute slices, so nothing tells the two apart and all of the time is taken to be parallel.
 fn best_amdahl_fit(rows: &[AmdahlTerms], slices_differ: bool) -> AmdahlTerms {
     let all_parallel = AmdahlTerms {
         serial: 0.0,
@@ -70,12 +71,13 @@ fn best_amdahl_fit(rows: &[AmdahlTerms], slices_differ: bool) -> AmdahlTerms {
         .unwrap_or_default()
 }
 
-/// The factor that brings a column nearest to 1, by least squares.
+/// Returns the factor that brings the values of a column nearest to 1, by least squares. The column must not be empty.
 fn fit_one_term(column: impl Iterator<Item = f64> + Clone) -> f64 {
     column.clone().sum::<f64>() / column.map(|value| value.powi(2)).sum::<f64>()
 }
 
-/// None if the regression fails, or makes a term negative.
+/// Returns the serial and parallel times for which `serial * row.serial + parallel * row.parallel` is nearest to 1 over
+/// all rows, by least squares. None if the regression fails, or makes either negative.
 fn fit_both_terms(rows: &[AmdahlTerms]) -> Option<AmdahlTerms> {
     let columns = rows.iter().map(|row| [row.serial, row.parallel]);
     let data = Dataset::new(
@@ -109,6 +111,8 @@ pub(super) struct PeerReadings {
 }
 
 impl PeerReadings {
+    /// Takes the 98th percentile of each reading over the `runs` on one size. A reading that no run has is None, except
+    /// tensor activity, which is then 0.
     pub fn new(gpu: &Gpu, size: Size, runs: &[&Run]) -> Self {
         let high = |read: fn(&Run) -> Option<f64>| {
             let readings = Sorted::new(runs.iter().filter_map(|run| read(run)))?;
@@ -131,8 +135,9 @@ impl PeerReadings {
 /// Whether a rule would accept a profile, or None if the readings that it needs are missing.
 pub(super) type PeerRule = fn(&PeerReadings, &Profile) -> Option<bool>;
 
-/// Kruize's performance model: the profile's shares of compute and of memory must both suffice. Where the share of
-/// memory that the job took is unknown, its DRAM activity stands in.
+/// Whether Kruize's performance model accepts a profile: its shares of the GPU's compute and memory must both cover the
+/// job's. If the job's peak or the GPU's memory is unknown, DRAM activity is used as the job's share of memory. None if
+/// that is unknown too, or if utilization is.
 pub(super) fn kruize(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
     let memory_needed = match (readings.peak_mib, readings.gpu_mib) {
         (Some(peak_mib), Some(gpu_mib)) => peak_mib / gpu_mib,
@@ -144,7 +149,9 @@ pub(super) fn kruize(readings: &PeerReadings, profile: &Profile) -> Option<bool>
     Some(compute_given >= compute_needed && memory_given >= memory_needed)
 }
 
-/// ros-ocp-backend's rule: a job classed as underusing the GPU gets the smallest profile that holds 1.2 times its peak.
+/// Whether ros-ocp-backend's rule accepts a profile: the job must underuse the GPU, by that tool's thresholds on SM,
+/// tensor and DRAM activity, and the profile must hold 1.2 times its peak. None if SM activity or the peak is unknown,
+/// or if the job underuses the GPU and the profile's memory is unknown.
 pub(super) fn memory_fit(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
     let sm = readings.sm?;
     let peak_mib = readings.peak_mib?;
@@ -160,7 +167,9 @@ pub(super) fn memory_fit(readings: &PeerReadings, profile: &Profile) -> Option<b
     Some(f64::from(profile.memory_mib?) >= 1.2 * peak_mib)
 }
 
-/// jobstats' rule, with job_defense_shield's example thresholds: under 20% busy and under 10 GB goes to a 10 GB slice.
+/// Whether jobstats' rule accepts a profile, with job_defense_shield's example thresholds: a job under 20% busy and
+/// under 10 GB may have a 10 GB slice (9,728 usable MiB) or more. None if utilization or the peak is unknown, or if the
+/// job is that light and the profile's memory is unknown.
 pub(super) fn jobstats(readings: &PeerReadings, profile: &Profile) -> Option<bool> {
     let utilization = readings.utilization?;
     let peak_mib = readings.peak_mib?;

@@ -47,6 +47,7 @@ pub(super) struct MethodTally {
 
 impl MethodTally {
     /// Scores a method's predictions on the sizes that it was not `shown`, and the choices that its bounds lead to.
+    /// `truth` holds every measured size, and must be sorted smallest first.
     pub fn add_predictions(
         &mut self,
         gpu: &Gpu,
@@ -65,8 +66,9 @@ impl MethodTally {
         self.add_choices(gpu, truth, |size, limit| predictions[size].bound <= limit);
     }
 
-    /// For each target, scores the smallest measured size that a method `accepts` under that limit on log time.
-    /// A method that accepts none stays on the largest.
+    /// Scores a method's choice of size under each of the [`SLOWDOWNS`] targets. The choice is the smallest size in
+    /// `truth` that the method `accepts` under the target's limit on log time, or the largest if it accepts none.
+    /// `truth` must be sorted by size, smallest first. If it is empty, nothing is counted.
     pub fn add_choices(
         &mut self,
         gpu: &Gpu,
@@ -96,6 +98,8 @@ impl MethodTally {
         }
     }
 
+    /// Turns the counts into fractions. The errors and `bound_held` are None if the method gave no estimates, and
+    /// `savings` is None if no choice could have freed anything.
     pub fn score(&self, scenario: &'static str, method: &'static str) -> MethodScore {
         let mut score = MethodScore {
             scenario,

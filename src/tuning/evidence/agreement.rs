@@ -23,7 +23,9 @@ const FASTER_WHEN_UNKNOWN: f64 = 1.15;
 /// MIGER's busy SM-seconds stay well within this factor across sizes.
 const SM_SECONDS_AGREE: f64 = 2.0;
 
-/// False where one name seems to hide different jobs. Only durations without `work` can mislead in that way.
+/// Whether the timed runs can all be the same job: they are alike, and no smaller size is slower than its loss of
+/// resources can explain. Always true for a throughput, a latency or durations scaled by `work`, which do not depend on
+/// a job's length.
 pub(crate) fn is_of_one_job(timings: &Timings, gpu: &Gpu) -> bool {
     if is_of_equal_work(timings) {
         return true;
@@ -31,8 +33,9 @@ pub(crate) fn is_of_one_job(timings: &Timings, gpu: &Gpu) -> bool {
     runs_are_alike(timings, gpu) && !slows_inexplicably(timings, gpu)
 }
 
-/// Whether the only oddity is a smaller size that was far too slow. That is another job, or a job that the counters do
-/// not describe.
+/// Whether the runs look like one job, except that a smaller size was slower than its loss of resources can explain.
+/// Counters then cannot be trusted to predict this job. Always false for a throughput, a latency or durations scaled by
+/// `work`.
 pub(crate) fn refutes_counters(timings: &Timings, gpu: &Gpu) -> bool {
     if is_of_equal_work(timings) {
         return false;
@@ -40,7 +43,8 @@ pub(crate) fn refutes_counters(timings: &Timings, gpu: &Gpu) -> bool {
     slows_inexplicably(timings, gpu) && runs_are_alike(timings, gpu)
 }
 
-/// The median log time on a size. None unless it was measured there, by repeats that agree.
+/// Returns the median log time on a size. None unless runs on that very size measured it, and their times are close to
+/// each other.
 pub(crate) fn steady_median(timings: &Timings, size: Size) -> Option<f64> {
     let measured = timings.sizes[size].as_ref()?;
     if !measured.is_direct || !repeats_agree(measured) {
@@ -49,7 +53,8 @@ pub(crate) fn steady_median(timings: &Timings, size: Size) -> Option<f64> {
     Some(measured.median)
 }
 
-/// A throughput, a latency and a duration that was scaled by `work` do not depend on the length of the job.
+/// Whether the timings compare equal amounts of work, whatever the length of each job. True for a throughput, a
+/// latency, and durations that were scaled by `work`.
 fn is_of_equal_work(timings: &Timings) -> bool {
     timings.metric != Metric::DurationS || timings.per_work
 }
@@ -65,7 +70,8 @@ fn slows_inexplicably(timings: &Timings, gpu: &Gpu) -> bool {
     false
 }
 
-/// Whether repeats agree on each size, no smaller size is much faster, and the sizes did about as much on their SMs.
+/// Whether the runs look like one job: repeats on each size are close, no smaller size is much faster than a larger
+/// one, and the sizes that have SM activity spent about as many busy SM-seconds.
 fn runs_are_alike(timings: &Timings, gpu: &Gpu) -> bool {
     let smallest_first = timings.measured().map(|(_, measured)| measured);
     if !smallest_first.clone().all(repeats_agree) {
@@ -82,7 +88,8 @@ fn repeats_agree(measured: &SizeMeasurement) -> bool {
     measured.spread <= REPEATS_AGREE
 }
 
-/// Whether a job on a smaller size beat one on a larger size by more than the same job can.
+/// Whether the runs on the `smaller` size beat those on the `larger` by more than the same job can. Less is allowed if
+/// no run on the smaller size has a known outcome, since a crash looks like a fast run.
 fn is_too_fast(smaller: &SizeMeasurement, larger: &SizeMeasurement) -> bool {
     let most_factor = if smaller.is_unverified() {
         FASTER_WHEN_UNKNOWN
@@ -92,7 +99,8 @@ fn is_too_fast(smaller: &SizeMeasurement, larger: &SizeMeasurement) -> bool {
     larger.median - smaller.median > most_factor.ln()
 }
 
-/// A size without SM counters is not compared.
+/// Whether the busy SM-seconds of a typical run are about the same on every size, as they are for the same work. A size
+/// without SM activity is not compared, so this is true if fewer than two sizes have it.
 fn sm_seconds_agree(timings: &Timings, gpu: &Gpu) -> bool {
     let of_each_size = timings
         .measured()

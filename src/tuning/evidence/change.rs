@@ -17,8 +17,9 @@ const MOST_EARLIER_RUNS: usize = 2 * RUNS_TO_CHANGE;
 /// Runs within this factor match: three times the 10% by which published repeats differ at the 90th percentile.
 pub(crate) const MATCHING: f64 = 1.3;
 
-/// A run's time per unit of work: from its duration, else its throughput, else its latency.
-/// None if it has none of these, or did not end by itself.
+/// Returns a run's time per unit of work: from its duration, else its throughput, else its latency. A run that states
+/// no work did one unit. None if it has none of the three, if its outcome is neither success nor unknown, or if the
+/// result is zero or infinite.
 pub(crate) fn pace(run: &Run) -> Option<f64> {
     if !matches!(run.outcome, Outcome::Ok | Outcome::Unknown) {
         return None;
@@ -42,6 +43,7 @@ struct PacedRun {
 }
 
 impl PacedRun {
+    /// Returns a run's start and its time per unit of work. None if the run has no [`pace`].
     fn of(run: &Run) -> Option<Self> {
         Some(Self {
             start: Recency::of_start(run),
@@ -51,7 +53,8 @@ impl PacedRun {
     }
 }
 
-/// The runs that have a pace and are not trials. Among runs that started together, the fastest is first.
+/// Returns the runs that have a pace (a time per unit of work) and are not trials, newest first and undated last. Among
+/// runs that started together, the fastest is first.
 fn newest_first(runs: &[&Run]) -> Vec<PacedRun> {
     runs.iter()
         .filter(|run| !run.is_trial())
@@ -60,7 +63,8 @@ fn newest_first(runs: &[&Run]) -> Vec<PacedRun> {
         .collect()
 }
 
-/// How many of the first runs are dated, and match each other.
+/// Returns how many runs at the start of the list are dated, and have paces within a factor of [`MATCHING`] of each
+/// other.
 fn matching_count(runs: &[PacedRun]) -> usize {
     let mut fastest = f64::MAX;
     let mut slowest = 0.0_f64;
@@ -74,7 +78,9 @@ fn matching_count(runs: &[PacedRun]) -> usize {
     runs.len()
 }
 
-/// Whether the earlier runs matched each other, and the recent ones are clearly slower or faster than those.
+/// Whether the last few `earlier` runs had a steady pace, and the `recent` runs' median pace is clearly slower or
+/// faster. Faster counts only if every recent run is known to have completed. `earlier` must be sorted newest first.
+/// False if either list is empty.
 fn has_new_pace(recent: &[PacedRun], earlier: &[PacedRun]) -> bool {
     let just_before = earlier.iter().take(MOST_EARLIER_RUNS);
     let Some(paces_before) = Sorted::new(just_before.map(|run| run.pace)) else {
@@ -94,7 +100,9 @@ fn has_new_pace(recent: &[PacedRun], earlier: &[PacedRun]) -> bool {
     was_steady && (is_slower || is_faster)
 }
 
-/// The start of the first run at a new pace, among runs on one size. None if no change can be seen, as without dates.
+/// Returns when the workload's speed changed, given its runs on one size: the start of the first of the latest runs
+/// that match each other and clearly differ from those before. None if there is no such change, or too few runs on
+/// either side to show it. Undated runs can only be among the earlier ones.
 pub(crate) fn changed_at(runs: &[&Run]) -> Option<Recency> {
     if runs.iter().all(|run| run.started_at.is_none()) {
         return None;

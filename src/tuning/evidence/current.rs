@@ -28,6 +28,8 @@ pub(crate) struct HeldProfile<'a> {
 }
 
 impl<'a> HeldProfile<'a> {
+    /// Returns the profile that a run held, and whether it spanned several GPUs. A profile that the catalog lacks ranks
+    /// below all others.
     fn of(gpu: &Gpu, run: &'a Run) -> Self {
         let rank = match gpu.id(&run.profile) {
             Some(id) => CatalogRank::Listed(id),
@@ -40,7 +42,8 @@ impl<'a> HeldProfile<'a> {
         }
     }
 
-    /// The profile's id, or why a workload that holds this cannot be sized.
+    /// Returns the profile's id in the catalog, or why a workload that holds it cannot be sized: it has several GPUs,
+    /// mixed profiles or shards, or its profile or GPU model is unknown or not in the catalog.
     fn sizable_id(self, gpu: &Gpu) -> Result<ProfileId, Reason> {
         let profile = self.profile;
         if self.several_gpus {
@@ -72,16 +75,21 @@ struct Prevalence {
     runs: usize,
 }
 
-/// The `key` of the latest run. A tie goes to the commonest key, and then to the greatest. None if there are no runs.
-pub(crate) fn prevailing<'a, K: Ord + Copy>(
+/// Returns the `key` of the latest run, where undated runs count as the oldest. A tie goes to the commonest key, and
+/// then to the greatest. None if there are no runs.
+pub(crate) fn key_of_latest_run<'a, K: Ord + Copy>(
     runs: &[&'a Run],
     key: impl Fn(&'a Run) -> K,
 ) -> Option<K> {
-    prevailing_among(runs, |a, b| key(a) == key(b), &key)
+    key_of_latest_run_by_chunks(runs, |a, b| key(a) == key(b), &key)
 }
 
-/// Like [`prevailing`], for a costly `key`: it is worked out once for each row of runs that `have_same_key`.
-fn prevailing_among<'a, K: Ord + Copy>(
+/// Returns the `key` of the latest run, where undated runs count as the oldest. A tie goes to the commonest key, and
+/// then to the greatest. None if there are no runs.
+///
+/// To save time, `key` is called only once for consecutive runs that `have_same_key`. That test must be true only for
+/// runs whose keys are equal.
+fn key_of_latest_run_by_chunks<'a, K: Ord + Copy>(
     runs: &[&'a Run],
     have_same_key: impl Fn(&'a Run, &'a Run) -> bool,
     key: impl Fn(&'a Run) -> K,
@@ -110,7 +118,8 @@ fn is_real_with_known_profile(run: &Run) -> bool {
     !run.is_trial() && run.profile.as_str() != UNKNOWN
 }
 
-/// An undated crash may be from any time, and so says nothing of today.
+/// Whether a run has a start time, or did not crash. An undated crash may be from any time, and so says nothing of
+/// today.
 fn is_dated_or_worked(run: &Run) -> bool {
     run.started_at.is_some() || run.outcome.did_work()
 }
@@ -123,6 +132,8 @@ pub(crate) struct DeployedFilter {
 }
 
 impl DeployedFilter {
+    /// Builds the filter for these runs. It leaves out trials and runs of unknown profile, unless all runs are such. It
+    /// also leaves out undated crashes, unless all of the remaining runs are such.
     pub fn among<'a>(mut runs: impl Iterator<Item = &'a Run> + Clone) -> Self {
         let requires_real = runs.clone().any(is_real_with_known_profile);
         let passes_first_test = |run: &Run| !requires_real || is_real_with_known_profile(run);
@@ -133,6 +144,8 @@ impl DeployedFilter {
         }
     }
 
+    /// Whether a run shows how the workload is deployed. False for a trial or a run of unknown profile if
+    /// `requires_real` is set, and for an undated crash if `requires_date_or_work` is.
     pub fn keeps(self, run: &Run) -> bool {
         if self.requires_real && !is_real_with_known_profile(run) {
             return false;
@@ -148,7 +161,8 @@ pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
     gathered(runs.iter().copied().filter(|run| filter.keeps(run)))
 }
 
-/// What the workload asks for now. None if there are no runs.
+/// Returns the profile that the workload uses now: that of its latest deployed run, or the largest one if all its runs
+/// are trials. None if there are no runs.
 pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<HeldProfile<'a>> {
     let held_by = |run: &'a Run| HeldProfile::of(gpu, run);
     if runs.iter().all(|run| run.is_trial()) {
@@ -156,10 +170,12 @@ pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<HeldProfile
         return runs.iter().copied().map(held_by).max();
     }
     let hold_the_same = |a: &Run, b: &Run| a.profile == b.profile && a.gpu_count == b.gpu_count;
-    prevailing_among(&deployed(runs), hold_the_same, held_by)
+    key_of_latest_run_by_chunks(&deployed(runs), hold_the_same, held_by)
 }
 
-/// The setting and the profile that the workload uses now, or why it cannot be sized. `held` is its [`current_use`].
+/// Returns the setting and the profile that the workload uses now, or why it cannot be sized. `held` is the profile
+/// that it holds now, or None if it has no runs. The setting is that of the latest deployed run on one GPU with that
+/// profile.
 pub(crate) fn current_setting(
     gpu: &Gpu,
     runs: &[&Run],
@@ -171,6 +187,6 @@ pub(crate) fn current_setting(
         .into_iter()
         .filter(|run| run.profile == *held.profile && !run.spans_gpus())
         .collect_vec();
-    let setting = prevailing(&on_current, Run::setting).ok_or(Reason::NoRuns)?;
+    let setting = key_of_latest_run(&on_current, Run::setting).ok_or(Reason::NoRuns)?;
     Ok((setting, current))
 }

@@ -29,8 +29,9 @@ const UNSCRAPED_S: f64 = 180.0;
 /// A job that is still running may spend this long on loading its data.
 const WARM_UP_S: f64 = 600.0;
 
-/// Whether a run's readings are of only a part of it, or also of an earlier attempt under the same id.
-/// False if the run's length, or the time for which it was observed, is unknown.
+/// Whether a run's readings may not describe the whole run. For a running job, that is so until it has been observed
+/// for [`WARM_UP_S`]. For an ended one, it is so if the observed time is clearly shorter than its duration, or clearly
+/// longer, as when it includes an earlier attempt. False if either time is unknown.
 pub(crate) fn is_partly_observed(run: &Run) -> bool {
     let (Some(observed), Some(duration)) = (run.observed_s.get(), run.duration_s.get()) else {
         return false;
@@ -41,8 +42,8 @@ pub(crate) fn is_partly_observed(run: &Run) -> bool {
     observed.min(duration) < COVERED * observed.max(duration) - UNSCRAPED_S
 }
 
-/// The runs whose activity is their own, if those had enough of the time, and otherwise all runs.
-/// The counters of a shared device can only overstate a job's activity.
+/// Returns the runs whose counters show this job's activity alone, if they hold at least [`ENOUGH_ALONE`] of all runs'
+/// time. Otherwise returns all runs, since the counters of a shared device can only overstate a job's activity.
 pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
     let total_s = |runs: &[&Run]| runs.iter().copied().map(weight_s).sum::<f64>();
     let own = runs
@@ -57,7 +58,8 @@ pub(crate) fn preferring_own_activity<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
     }
 }
 
-/// The expected factor on a job's time, when a resource of which it kept a part `used` busy becomes `shrink` times smaller.
+/// Returns the expected factor on a job's time when a resource becomes `shrink` times smaller. `used` is how busy the
+/// job kept that resource: at 0 the factor is 1, and at 1 it is `shrink`.
 pub(crate) fn expected_time_factor(used: f64, shrink: f64) -> f64 {
     (1.0 - used * used + (used * shrink).powi(2)).sqrt()
 }
@@ -73,7 +75,8 @@ pub(crate) struct DeviceLoad {
 }
 
 impl DeviceLoad {
-    /// Nothing is known of a run whose counters are doubtful, or cover only a part of it.
+    /// Returns a run's activity counters, and the need for SMs that they imply. A counter that was not read is None,
+    /// and all are None if the run's counters are doubtful or cover only a part of it.
     pub fn of(gpu: &Gpu, run: &Run) -> Self {
         if doubt::of_stored_run(gpu, run) || is_partly_observed(run) {
             return Self::default();
@@ -115,8 +118,9 @@ impl DeviceLoad {
         }
     }
 
-    /// What these counters would have read on another size. An unknown counter stays unknown.
-    pub fn moved(self, from: ProfileResources, to: ProfileResources) -> Self {
+    /// Predicts what these counters, read on a size with the resources `from`, would read on a size with the resources
+    /// `to`. On a smaller size they rise towards 1. An unknown counter stays unknown.
+    pub fn converted_to_size(self, from: ProfileResources, to: ProfileResources) -> Self {
         let after = |used: f64, shrink: f64| used * shrink / expected_time_factor(used, shrink);
         let by_sms = |used: f64| after(used, from.sms / to.sms);
         let by_bandwidth = |used: f64| after(used, from.bandwidth / to.bandwidth);
@@ -131,8 +135,10 @@ impl DeviceLoad {
         }
     }
 
-    /// The need, unless other runs tell it better. SM activity does, so a run without it counts only if its engine was
-    /// clearly busier than `engine_beside_sm`, the highest engine activity of any run that also has SM activity.
+    /// Returns this run's need for SMs, or None if it is unknown or other runs tell it better. A need from SM activity
+    /// always counts. One from engine activity alone is dropped, unless that activity is clearly above
+    /// `engine_beside_sm`: the highest engine activity of the runs that also have SM activity, which is None if there
+    /// are none.
     fn need_unless_known_better(&self, engine_beside_sm: Option<f64>) -> Option<SmNeed> {
         if self.sm.is_some() {
             return self.need;
@@ -154,8 +160,12 @@ struct CounterSamples {
     most_need: Option<Sorted>,
 }
 
-/// Where counters `may_read_low`, the readings that are far below the highest are left out.
-fn believable(readings: impl Iterator<Item = f64> + Clone, may_read_low: bool) -> Option<Sorted> {
+/// Returns the readings, sorted. If this GPU's counters `may_read_low`, the readings far below the highest are left
+/// out. None if there are no readings.
+fn believable_readings(
+    readings: impl Iterator<Item = f64> + Clone,
+    may_read_low: bool,
+) -> Option<Sorted> {
     if !may_read_low {
         return Sorted::new(readings);
     }
@@ -164,6 +174,8 @@ fn believable(readings: impl Iterator<Item = f64> + Clone, may_read_low: bool) -
 }
 
 impl CounterSamples {
+    /// Collects the believable readings of each counter from runs that must all be on one size, preferring the runs
+    /// whose activity is their own. A counter that no run has is None.
     fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
         let loads = preferring_own_activity(runs)
             .into_iter()
@@ -181,15 +193,16 @@ impl CounterSamples {
             .iter()
             .filter_map(|load| load.need_unless_known_better(engine_beside_sm));
         Self {
-            sm: believable(loads.iter().filter_map(|load| load.sm), may_read_low),
-            engine: believable(loads.iter().filter_map(|load| load.engine), may_read_low),
-            dram: believable(loads.iter().filter_map(|load| load.dram), may_read_low),
-            likely_need: believable(needs.clone().map(|need| need.likely), may_read_low),
-            most_need: believable(needs.map(|need| need.at_most), may_read_low),
+            sm: believable_readings(loads.iter().filter_map(|load| load.sm), may_read_low),
+            engine: believable_readings(loads.iter().filter_map(|load| load.engine), may_read_low),
+            dram: believable_readings(loads.iter().filter_map(|load| load.dram), may_read_low),
+            likely_need: believable_readings(needs.clone().map(|need| need.likely), may_read_low),
+            most_need: believable_readings(needs.map(|need| need.at_most), may_read_low),
         }
     }
 
-    /// The load that has every counter at one quantile of its readings.
+    /// Returns the load that has every counter at one `quantile` of its readings. A counter without readings stays
+    /// unknown.
     fn load_at(&self, quantile: fn(&Sorted) -> f64) -> DeviceLoad {
         let need = match (&self.likely_need, &self.most_need) {
             (Some(likely), Some(at_most)) => Some(SmNeed {
@@ -215,7 +228,9 @@ pub(crate) struct LoadRange {
 }
 
 impl LoadRange {
-    /// Each run has one vote, but many short runs cannot bring the load below that of the few that hold the hours.
+    /// Returns the typical (median) and the high load of runs on one size, with each run counting once. If at least
+    /// half of the runs are short beside the longest, both loads are raised to the median of the long runs, which hold
+    /// most of the hours. A counter that no run has stays unknown.
     pub fn of(gpu: &Gpu, runs: &[&Run]) -> Self {
         let samples = CounterSamples::of(gpu, runs);
         let of_all = Self {

@@ -12,7 +12,9 @@ use crate::{
     model::{Outcome, Run, codes::Metric},
 };
 
-/// The timings of each metric that the runs hold. Durations come first, scaled to `work` or else to the usual work.
+/// Returns the timings of each metric that the runs hold, durations first. Durations are scaled to `work`, or to the
+/// usual amount of work if that is None. Sizes that only outdated runs measured are filled in from those. A metric with
+/// neither a measurement nor an unfinished run is left out.
 pub(crate) fn all_timings<'a>(evidence: &Evidence<'a>, work: Option<f64>) -> Vec<Timings<'a>> {
     let work = WorkScale::new(evidence, work);
     let mut all = of_each_metric(&evidence.runs, &work);
@@ -31,7 +33,9 @@ pub(crate) fn all_timings<'a>(evidence: &Evidence<'a>, work: Option<f64>) -> Vec
     all.into_iter().filter(says_anything).collect()
 }
 
-/// Two kinds of duration, then throughput and latency. The kind of duration that stands for the real job is first.
+/// Returns four timings: durations scaled by work and plain durations, then throughput and latency. Of the first two,
+/// the one that describes the real job comes first. That is the scaled one, unless `--work` was not given and either
+/// only trials state their work, or the plain durations are far longer.
 fn of_each_metric<'a>(runs: &PerSize<Vec<&'a Run>>, work: &WorkScale) -> [Timings<'a>; 4] {
     let scaled = Timings {
         per_work: true,
@@ -49,7 +53,8 @@ fn of_each_metric<'a>(runs: &PerSize<Vec<&'a Run>>, work: &WorkScale) -> [Timing
     }
 }
 
-/// Whether `longer` is far slower than `shorter` on a size that is no smaller, so that `shorter` is of a smaller job.
+/// Whether `longer` is far slower on some size than `shorter` is on that size or a smaller one, which shows that
+/// `shorter` is of a smaller job. False if no such pair of sizes was measured.
 fn outlasts(longer: &Timings, shorter: &Timings) -> bool {
     longer.measured().any(|(long_size, long)| {
         shorter.measured().any(|(short_size, short)| {
@@ -58,8 +63,9 @@ fn outlasts(longer: &Timings, shorter: &Timings) -> bool {
     })
 }
 
-/// One run of unknown outcome on a smaller size may have died early. Unless both that size and the largest have SM
-/// counters to check it by, its duration becomes a floor: the job takes at least that long.
+/// Turns a size's measured duration into a floor (a time that the job takes at least) if it rests on a single run of
+/// unknown outcome, which may have died early. The largest measured size is left alone, and so is a size where both it
+/// and the largest have SM activity to check the run by. Other metrics are not changed.
 fn set_aside_possible_crashes(timings: &mut Timings, evidence: &Evidence) {
     if timings.metric != Metric::DurationS {
         return;
@@ -92,7 +98,8 @@ fn cut_off_after(run: &Run) -> Option<f64> {
     run.duration_s.get().or(run.time_limit_s.get())
 }
 
-/// The duration of a run that does not say how much work it did. A run that does counts only if it timed out.
+/// Returns the duration of a run that does not state its `work`. Any other run, or one without a duration, counts only
+/// if it timed out and is no trial, and then gives the time at which it was cut off. None otherwise.
 fn plain_duration(run: &Run) -> Option<f64> {
     match (run.duration_s.get(), run.work.get()) {
         (Some(seconds), None) => Some(seconds),
@@ -111,6 +118,9 @@ struct WorkScale {
 }
 
 impl WorkScale {
+    /// Chooses the amount of work that durations are scaled to: what `--work` `asked` for, or else the usual work of
+    /// the latest runs, or else 1 if no run states its work. `trials_only` is set if nothing was asked and no run other
+    /// than a trial states its work.
     fn new(evidence: &Evidence, asked: Option<f64>) -> Self {
         if let Some(units) = asked {
             return Self {
@@ -127,7 +137,9 @@ impl WorkScale {
         }
     }
 
-    /// The seconds that a run would have taken for this amount of work. None if its readings do not tell.
+    /// Returns the seconds that a run would have taken for this amount of work, from its duration and its own `work`.
+    /// If it lacks either and `--work` was given, its throughput is used. Without `--work`, such a run counts only if
+    /// it timed out and some real run states its work. None in every other case.
     fn scaled_duration(&self, run: &Run) -> Option<f64> {
         if let (Some(seconds), Some(done)) = (run.duration_s.get(), run.work.get()) {
             return Some(seconds * self.units / done);

@@ -64,7 +64,8 @@ pub(crate) fn is_informative(run: &Run) -> bool {
     run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
 }
 
-/// The runs at one setting, by size. Runs on several GPUs, or on a profile that the catalog lacks, are left out.
+/// Groups the runs that have this setting by their size. Runs on several GPUs, or on a profile that the catalog lacks,
+/// are left out.
 fn runs_by_size<'a>(gpu: &Gpu, runs: &[&'a Run], setting: Setting) -> PerSize<Vec<&'a Run>> {
     let counts = |run: &&Run| run.setting() == setting && !run.spans_gpus();
     let mut by_size = PerSize::new(gpu, |_| Vec::new());
@@ -76,7 +77,8 @@ fn runs_by_size<'a>(gpu: &Gpu, runs: &[&'a Run], setting: Setting) -> PerSize<Ve
     by_size
 }
 
-/// Whether `other` has a smaller batch than `setting`, and no more clients, and so should need no more memory.
+/// Whether `other` has a smaller batch than `setting`, and no more clients, and so should need no more memory. An
+/// unknown batch size in `other` counts as smaller. False if `setting` has no batch size.
 fn is_lighter_setting(other: Setting, setting: Setting) -> bool {
     let has_smaller_batch = match (other.batch_size, setting.batch_size) {
         (Some(other_batch), Some(batch)) => other_batch < batch,
@@ -88,13 +90,17 @@ fn is_lighter_setting(other: Setting, setting: Setting) -> bool {
 }
 
 impl<'a> Evidence<'a> {
-    /// The evidence for the current setting, or why the workload cannot be sized.
+    /// Returns the evidence for the setting and the profile that the workload uses now, or why it cannot be sized.
     pub fn gather(gpu: &'a Gpu, runs: &[&'a Run]) -> Result<Self, Reason> {
         let (setting, current) = current_setting(gpu, runs, current_use(gpu, runs))?;
         Ok(Self::of_setting(gpu, runs, setting, current))
     }
 
-    /// The evidence for one setting. If no run is informative, the current size is the reference.
+    /// Groups the runs at one setting by size. The reference is the largest size on which a run did work and has a
+    /// reading of speed or activity, or the current size if there is none. If the job's speed on the current size has
+    /// changed, the runs from before the change, undated ones included, are moved to `outdated`.
+    ///
+    /// The traits and the related out-of-memory runs start empty, for `with_traits` and `with_related_ooms` to set.
     pub fn of_setting(
         gpu: &'a Gpu,
         runs: &[&'a Run],
@@ -132,7 +138,8 @@ impl<'a> Evidence<'a> {
         Self { traits, ..self }
     }
 
-    /// Takes in the workload's out-of-memory runs at lighter settings, since this setting would have run out too.
+    /// Records those of the workload's out-of-memory runs, `ooms`, that had a lighter setting, since this setting would
+    /// have run out too. A run on a profile that the catalog lacks is left out.
     pub fn with_related_ooms(mut self, ooms: &[&'a Run]) -> Self {
         self.related_ooms = ooms
             .iter()
@@ -146,7 +153,7 @@ impl<'a> Evidence<'a> {
         self.gpu.size_of(self.current)
     }
 
-    /// The runs that speak for the workload today, on every size.
+    /// Returns the runs on every size, without those from before a change in the workload's speed.
     pub fn all(&self) -> impl Iterator<Item = &'a Run> + '_ {
         self.runs.values().flatten().copied()
     }
@@ -162,17 +169,18 @@ impl<'a> Evidence<'a> {
     }
 
     /// The runs on the current size that are not trials.
-    fn in_service(&self) -> impl Iterator<Item = &'a Run> + '_ {
+    fn real_runs_on_current_size(&self) -> impl Iterator<Item = &'a Run> + '_ {
         self.runs[self.current_size()]
             .iter()
             .copied()
             .filter(|run| !run.is_trial())
     }
 
-    /// Whether a run on the current size hit its time limit, and none has completed since. Undated runs do not count.
+    /// Whether a run on the current size hit its time limit, and no run that started later there has completed. Trials
+    /// and undated runs do not count.
     pub fn just_timed_out(&self) -> bool {
         let last_start = |outcome| {
-            self.in_service()
+            self.real_runs_on_current_size()
                 .filter(|run| run.outcome == outcome)
                 .filter_map(|run| run.started_at)
                 .max()
@@ -186,16 +194,16 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The seconds of the longest run on the current size that was still going after the last one there ended.
-    /// None if there is no such run. An undated run is never one.
+    /// Returns the duration of the longest run on the current size that was still going after the last one there ended
+    /// with success or an unknown outcome. Trials and undated runs do not count. None if there is no such run.
     pub fn still_going_for(&self) -> Option<f64> {
         let last_end = self
-            .in_service()
+            .real_runs_on_current_size()
             .filter(|run| matches!(run.outcome, Outcome::Ok | Outcome::Unknown))
             .map(Recency::of_end)
             .max()
             .unwrap_or(Recency::Undated);
-        self.in_service()
+        self.real_runs_on_current_size()
             .filter(|run| run.outcome == Outcome::Running && Recency::of_end(run) > last_end)
             .filter_map(|run| run.duration_s.get())
             .reduce(f64::max)
@@ -215,7 +223,8 @@ impl<'a> Evidence<'a> {
         self.outdated.values().any(|runs| !runs.is_empty())
     }
 
-    /// The value on the latest run that has one, and the least among equally late runs. None if no run has one.
+    /// Returns what `read` gives for the latest run that has a value, and the least value among equally late runs.
+    /// Undated runs count as the oldest. None if no run has a value.
     pub fn latest(&self, read: impl Fn(&Run) -> Option<f64>) -> Option<f64> {
         let (_, value) = self
             .all()
@@ -224,8 +233,9 @@ impl<'a> Evidence<'a> {
         Some(value)
     }
 
-    /// Whether the load comes only from time in which the job had its device to itself, although it shared the device
-    /// for much of its time, and may have done its work then.
+    /// Whether the workload's activity was measured only while it had its device to itself, although it shared the
+    /// device for more than [`ENOUGH_ALONE`] of its time and may have done its work then. A shared run whose time alone
+    /// is unknown counts as shared throughout.
     pub fn rests_on_time_alone(&self) -> bool {
         let all_s: f64 = self.all().map(weight_s).sum();
         let shared_s: f64 = self
@@ -240,7 +250,9 @@ impl<'a> Evidence<'a> {
         behind_load.iter().all(|run| run.has_own_activity())
     }
 
-    /// How busy the job keeps a size. A job is at least as busy there as on any larger size, so those raise the load.
+    /// Returns how busy the job keeps a size, by the counters of its runs there. A job is at least as busy there as on
+    /// any larger size, so each counter is raised to the typical reading on those. A counter that was not read on this
+    /// size stays unknown.
     pub fn load(&self, size: Size) -> LoadRange {
         let mut load = self.load_read_on(size);
         for larger in self.gpu.sizes().filter(|other| *other > size) {
@@ -251,6 +263,7 @@ impl<'a> Evidence<'a> {
         load
     }
 
+    /// Returns the load that the runs on this size alone show, crashes aside. The result is cached.
     fn load_read_on(&self, size: Size) -> LoadRange {
         *self.loads[size].get_or_init(|| LoadRange::of(self.gpu, &self.working(size)))
     }

@@ -35,6 +35,7 @@ impl SmNeed {
         }
     }
 
+    /// Raises the likely need and its bound each to `other`'s, where that is higher.
     pub fn at_least(self, other: Self) -> Self {
         Self {
             likely: self.likely.max(other.likely),
@@ -67,7 +68,9 @@ pub(crate) struct NeedRule {
 }
 
 impl NeedRule {
-    /// The need is never above the activity, since a job cannot need SMs for longer than it keeps them active.
+    /// Returns the fraction of its SMs that a job needs, as a weighted sum of its `activity` and `power`, each from 0
+    /// to 1. Neither the likely need nor its bound is above the activity, since a job cannot need SMs for longer than
+    /// it keeps them active.
     pub fn need(&self, activity: f64, power: f64) -> SmNeed {
         let likely = self.activity * activity + self.power * power;
         SmNeed {
@@ -95,7 +98,8 @@ pub(crate) enum NeedReadings {
 }
 
 impl NeedReadings {
-    /// The best readings that a run has. None if it has neither SM nor engine activity.
+    /// Returns the best readings of a run for telling its need for SMs: SM activity, or else engine activity, together
+    /// with power if that is known and is the job's own. None if the run has neither activity.
     pub fn of(gpu: &Gpu, run: &Run) -> Option<Self> {
         let sm = run.sm_active.get();
         let engine = run.gr_engine_active.get();
@@ -108,6 +112,8 @@ impl NeedReadings {
         }
     }
 
+    /// Returns the fraction of its SMs that a job with these readings needs. Readings with power go through the fitted
+    /// rules, SM activity alone is taken as it is, and engine activity alone is squared.
     pub fn need(self) -> SmNeed {
         match self {
             Self::SmAndPower { sm, power } => FITTED.sm_and_power.need(sm, power),
@@ -122,8 +128,9 @@ impl NeedReadings {
     }
 }
 
-/// The power limit that a run's source reports. Failing that, the site's highest draw shows how far a cap lets a job
-/// go. None if that is unknown too, or impossible for this model.
+/// Returns the power limit that a run was under: the one that it reports, or else the lower of the site's highest draw
+/// and the catalog's limit. None if the run reports none and either of those is unknown, or the draw is impossible for
+/// this model.
 fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
     if let Some(reported) = run.power_limit_w.get() {
         return Some(reported);
@@ -137,7 +144,9 @@ fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
     Some(highest_draw.min(range.limit_w()))
 }
 
-/// A run's power, from 0 at idle to 1 at the limit. None if that is unknown, or does not go with the run's activity.
+/// Returns a run's power draw, from 0 at idle to 1 at the limit. None unless the run was one process that had one whole
+/// GPU to itself, and has ended. Also None if the draw, the limit or the model's range is unknown, or the draw is
+/// impossible.
 fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
     // Power is read for the whole board.
     let is_one_process = run.clients.unwrap_or(1) <= 1;

@@ -8,7 +8,7 @@ use crate::{
     model::{Outcome, Run, codes::Metric},
     tuning::{
         lists::{Sorted, gathered},
-        noise::{REPEAT_SCALE, deviate},
+        noise::{REPEAT_SCALE, error_quantile},
     },
 };
 
@@ -32,7 +32,9 @@ pub(crate) struct TimedRun<'a> {
 }
 
 impl<'a> TimedRun<'a> {
-    /// None if the figure says nothing of speed: it is not positive, the run crashed, or its duration is still growing.
+    /// Pairs a run with its `figure` in this metric. The duration of a run that timed out is raised slightly, since the
+    /// job needed more. None if the figure says nothing of speed: it is not positive, the run crashed, or it is the
+    /// duration of a run that is still going.
     fn new(run: &'a Run, metric: Metric, figure: f64) -> Option<Self> {
         if figure <= 0.0 {
             return None;
@@ -51,8 +53,9 @@ impl<'a> TimedRun<'a> {
     }
 }
 
-/// Drops the durations that are probably not of the whole job: early ends of unknown outcome, and early timeouts.
-/// If every run timed out, none is left.
+/// Returns the runs without those that probably did not cover the whole job: timeouts shorter than the typical
+/// duration, and runs of unknown outcome shorter than [`CRASHED_EARLY`] of it. The typical duration is the median of
+/// the runs that did not time out. Empty if every run timed out.
 fn whole_durations(mut runs: Vec<TimedRun>) -> Vec<TimedRun> {
     if runs.iter().all(|timed| timed.run.outcome == Outcome::Ok) {
         return runs;
@@ -70,7 +73,8 @@ fn whole_durations(mut runs: Vec<TimedRun>) -> Vec<TimedRun> {
     runs
 }
 
-/// The log of the longest duration, if there are runs and every one timed out. The job needs more than that.
+/// Returns the log of the longest duration if every run timed out, since the job needs more than that. None if any run
+/// did not, if there are no runs, or if the metric is not duration.
 fn floor_from_timeouts(metric: Metric, runs: &[TimedRun]) -> Option<f64> {
     if metric != Metric::DurationS || !runs.iter().all(TimedRun::timed_out) {
         return None;
@@ -93,7 +97,9 @@ pub(crate) struct SizeMeasurement<'a> {
 }
 
 impl<'a> SizeMeasurement<'a> {
-    /// None if no run is left to measure by.
+    /// Sums up the runs on one size: their median in log time, their spread, and their noise, which is never below the
+    /// usual noise between repeats. Durations that probably did not cover the whole job are dropped first. None if no
+    /// run is left.
     fn new(metric: Metric, mut runs: Vec<TimedRun<'a>>) -> Option<Self> {
         if metric == Metric::DurationS {
             runs = whole_durations(runs);
@@ -105,7 +111,7 @@ impl<'a> SizeMeasurement<'a> {
             figures.above(0.9)
         };
         let median = metric.to_log(figures.median());
-        let seen_noise = (metric.to_log(slow_figure) - median) / deviate(0.9);
+        let seen_noise = (metric.to_log(slow_figure) - median) / error_quantile(0.9);
         Some(Self {
             runs,
             median,
@@ -115,7 +121,8 @@ impl<'a> SizeMeasurement<'a> {
         })
     }
 
-    /// Whether no run here has a known outcome, so that all may have crashed.
+    /// Whether no run here has a known outcome, so that all may have crashed. Also true for a measurement that was
+    /// filled in, and has no runs.
     pub fn is_unverified(&self) -> bool {
         self.runs
             .iter()
@@ -136,7 +143,9 @@ pub(crate) struct Timings<'a> {
 }
 
 impl<'a> Timings<'a> {
-    /// `read` gives a run's figure. A run that has none is left out.
+    /// Sums up one metric on each size, from the figure that `read` gives for each run. A run without a figure is left
+    /// out. A size without usable runs is None, and gets a floor (a time that the job exceeds) if all its runs timed
+    /// out. A caller that has scaled the durations by work must set `per_work` itself.
     pub(super) fn new(
         runs: &PerSize<Vec<&'a Run>>,
         metric: Metric,
@@ -177,7 +186,7 @@ impl<'a> Timings<'a> {
         self.sizes.values().any(Option::is_some)
     }
 
-    /// Smallest first.
+    /// Returns each measured size with its median log time, smallest first.
     pub fn points(&self) -> Vec<MeasuredPoint> {
         self.measured()
             .map(|(size, measured)| MeasuredPoint {
@@ -187,8 +196,9 @@ impl<'a> Timings<'a> {
             .collect()
     }
 
-    /// Takes the sizes that only `other` has, in the ratio that the two show on their largest common size.
-    /// Without a common size, nothing is taken.
+    /// Fills in the sizes that `other` measured and these timings did not. Their log times are shifted by the
+    /// difference between the two on the largest size that both measured. If there is no such size, nothing is filled
+    /// in.
     pub fn fill_from(&mut self, other: &Self) {
         let on_largest_common = self
             .measured()

@@ -16,7 +16,8 @@ struct DatedWork {
     work: OrderedFloat<f64>,
 }
 
-/// The work of the last few runs that have `work` and this outcome, newest first.
+/// Returns the start and the amount of work of the latest [`LAST_FEW`] runs that state their `work` and have this
+/// outcome, newest first. Undated runs count as the oldest.
 fn last_few(runs: &[&Run], outcome: Outcome) -> Vec<DatedWork> {
     let dated_work = |run: &&Run| {
         Some(DatedWork {
@@ -31,7 +32,8 @@ fn last_few(runs: &[&Run], outcome: Outcome) -> Vec<DatedWork> {
         .collect()
 }
 
-/// The most work among the last few runs, so that one smoke test does not shrink the job. None if no run has `work`.
+/// Returns the amount of work that the workload usually does: the most among its last few runs, so that one smoke test
+/// does not shrink the job. Crashes are ignored. None if no other run states its `work`.
 ///
 /// A run that is not known to have completed counts only if it is no older than the last few that did.
 pub(crate) fn usual_work(runs: &[&Run]) -> Option<f64> {
@@ -50,7 +52,7 @@ pub(crate) fn usual_work(runs: &[&Run]) -> Option<f64> {
         .reduce(f64::max)
 }
 
-/// The working runs that have `work`: the real ones, or else the trials.
+/// Returns the runs that state their `work` and did not crash. Trials are left out, unless there is nothing else.
 pub(crate) fn with_work<'a>(evidence: &Evidence<'a>) -> Vec<&'a Run> {
     let runs = evidence
         .all()

@@ -4,7 +4,7 @@ use crate::{
     hardware::ProfileResources,
     tuning::{
         evidence::load::{DeviceLoad, LoadRange, expected_time_factor},
-        noise::deviate,
+        noise::error_quantile,
     },
 };
 
@@ -44,24 +44,27 @@ impl ShrinkFactors {
     }
 }
 
-/// How many times as wide a margin is at `confidence` as at [`CHECKED_AT`].
+/// Returns how many times as wide a margin is at `confidence` as at [`CHECKED_AT`].
 pub(super) fn caution(confidence: f64) -> f64 {
-    deviate(confidence) / deviate(CHECKED_AT)
+    error_quantile(confidence) / error_quantile(CHECKED_AT)
 }
 
-/// Like [`expected_time_factor`], but for the worst case, in which no busy time overlaps anything else.
+/// Returns the worst-case factor on a job's time when a resource becomes `shrink` times smaller. The fraction `used` of
+/// the time in which the resource was busy grows by `shrink`, and the rest stays as it is.
 fn worst_time_factor(used: f64, shrink: f64) -> f64 {
     1.0 - used + used * shrink
 }
 
-/// The need at which `shrink` times fewer SMs are expected to give this slowdown: [`expected_time_factor`] in reverse.
+/// Returns the fraction of its SMs, from 0 to 1, that a job must need for `shrink` times fewer SMs to cause this
+/// `slowdown`. It is the inverse of [`expected_time_factor`].
 pub(crate) fn need_behind(slowdown: f64, shrink: f64) -> f64 {
     let need_squared = (slowdown * slowdown - 1.0) / (shrink * shrink - 1.0);
     need_squared.clamp(0.0, 1.0).sqrt()
 }
 
-/// The likely factor on time. The scarcer resource decides. A job with an unknown need is taken to use nearly all of
-/// its SMs, and an unknown use of the memory bus is left out.
+/// Returns the likely factor on a job's time after a move: the larger of the factors from SMs and from memory
+/// bandwidth. A job whose need for SMs is unknown is assumed to use nearly all of them, or all if the move loses
+/// nothing. Bandwidth is ignored if its use is unknown.
 fn likely_factor(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let need = match load.need {
         Some(need) => need.likely,
@@ -80,7 +83,8 @@ fn likely_factor(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     by_sms.max(by_bus)
 }
 
-/// The factor on time that can be promised on a size that is no smaller. Without SM activity, no gain is promised.
+/// Returns a cautious factor on a job's time after a move to a size that is no smaller: the larger of the factors from
+/// SMs and, if its use is known, from memory bandwidth. Without SM activity the factor is 1, which promises no gain.
 fn cautious_factor_upward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let by_sms = match (load.sm, load.need) {
         (Some(_), Some(need)) => expected_time_factor(UPWARD_ACTIVITY * need.likely, shrink.sms),
@@ -92,7 +96,9 @@ fn cautious_factor_upward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     }
 }
 
-/// The factor on time that can be promised on a smaller size. A job with an unknown need is taken to use all its SMs.
+/// Returns the worst-case factor on a job's time after a move to a smaller size: the larger of the factors from SMs and
+/// from memory bandwidth. A job whose need for SMs is unknown is assumed to use all of them. If its use of bandwidth is
+/// unknown, a greater loss of bandwidth than of SMs counts half.
 fn cautious_factor_downward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     let need = load.need.map_or(1.0, |need| need.at_most);
     match load.bus() {
@@ -107,8 +113,9 @@ fn cautious_factor_downward(load: DeviceLoad, shrink: ShrinkFactors) -> f64 {
     }
 }
 
-/// The change in log time that the typical load predicts, and its bound. With fewer SMs, the bound is by the high load.
-/// The bound goes past linear scaling only where the expected change does.
+/// Returns the change in log time that a move is expected to bring under the job's typical load, and its bound at this
+/// `confidence`. On a move to fewer SMs, the bound uses the load of the job's busier runs. The bound goes past linear
+/// scaling only if the expected change does. An unknown load scales about linearly.
 pub(crate) fn time_change(
     load: LoadRange,
     from: ProfileResources,
@@ -129,7 +136,7 @@ pub(crate) fn time_change(
         cautious_factor_downward(cautious_load, shrink)
     };
     let checked_margin = (cautious_factor.ln() - expected).max(0.0);
-    let margin = checked_margin * deviate(confidence) / deviate(CHECKED_AT);
+    let margin = checked_margin * error_quantile(confidence) / error_quantile(CHECKED_AT);
     let linear = from.log_loss(to);
     TimeChange {
         expected,

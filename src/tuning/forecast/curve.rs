@@ -35,14 +35,16 @@ struct ShapeOnGpu {
     weights: NoiseWeights,
 }
 
-/// Packs a value for each level of noise into a vector, so that all are worked out at once. The spare lane is 0.
-fn lanes([tidy, ordinary, erratic]: [f64; NOISE.len()]) -> f32x4 {
+/// Packs one value for each of the three levels of noise into a SIMD vector, so that all are worked out at once. The
+/// fourth element is unused, and 0.
+fn as_simd_vector([tidy, ordinary, erratic]: [f64; NOISE.len()]) -> f32x4 {
     f32x4::from_array([tidy as f32, ordinary as f32, erratic as f32, 0.0])
 }
 
-/// One over the scale of the drift across a `variance`, at each level of noise.
+/// Returns, for each level of noise, one over the scale by which a curve strays from its shape. The scale grows with
+/// the square root of `variance`, which is a distance in log size.
 fn precisions(variance: f64) -> f32x4 {
-    lanes(NOISE.map(|noise| 1.0 / (noise * (variance + NUGGET).sqrt())))
+    as_simd_vector(NOISE.map(|noise| 1.0 / (noise * (variance + NUGGET).sqrt())))
 }
 
 /// Scales the weights so that they add up to 1.
@@ -54,6 +56,8 @@ fn normalise(weights: &mut [NoiseWeights]) {
 }
 
 impl Curves {
+    /// Works out the log time of each of the prior's curve shapes on each size of the GPU. A size's own magnitude is
+    /// the log of the mean of its shares of SMs and bandwidth.
     pub fn new(prior: &Prior, gpu: &Gpu) -> Self {
         let resources = PerSize::new(gpu, |size| gpu[size].resources);
         let on_gpu = |shape: &CurveShape| ShapeOnGpu {
@@ -67,12 +71,13 @@ impl Curves {
         }
     }
 
-    /// How far apart two sizes are, in log size.
+    /// Returns how far apart two sizes are, in log size.
     fn distance(&self, a: Size, b: Size) -> f64 {
         (self.log_sizes[a] - self.log_sizes[b]).abs()
     }
 
-    /// Weighs each shape by how well it explains the `points`. These are in order of size, and there is at least one.
+    /// Weighs each curve shape by how well it explains the measured `points`. There must be at least one point, and
+    /// they must be sorted by size, smallest first. A single point leaves the prior's weights as they are.
     pub(crate) fn fit<'a>(&'a self, points: &'a [MeasuredPoint]) -> Posterior<'a> {
         let mut weights = self.shapes.iter().map(|shape| shape.weights).collect_vec();
         for (smaller, larger) in points.iter().tuple_windows() {
@@ -86,7 +91,9 @@ impl Curves {
         }
     }
 
-    /// Multiplies each shape's weights by how likely the shape makes the step from one measured size to the next.
+    /// Multiplies each curve shape's weights, one for each level of noise, by the likelihood under that shape of the
+    /// measured change in log time between two sizes. `weights` must be in the order of the shapes, and are not
+    /// normalised here.
     fn weigh_by_step(
         &self,
         weights: &mut [NoiseWeights],
@@ -125,7 +132,8 @@ struct SizeBracket {
 }
 
 impl Posterior<'_> {
-    /// The median log time on an unmeasured size, with its quantile at `confidence` as the bound.
+    /// Estimates the log time on an unmeasured size: the median over the weighted curve shapes, with the quantile at
+    /// `confidence` as the bound. At a confidence of 0.5 or less, the bound is the median.
     pub fn estimate(&self, size: Size, confidence: f64) -> Estimate {
         let bracket = self.bracket(size);
         let deviations = self.deviations(size, &bracket);
@@ -140,6 +148,8 @@ impl Posterior<'_> {
         Estimate::with_one_bound(interpolated + median, interpolated + bound, Basis::Curve)
     }
 
+    /// Returns the nearest measured points below and above an unmeasured size, how far the size lies between them, and
+    /// the variance of an estimate there. Outside the measured range, both points are the nearest one.
     fn bracket(&self, size: Size) -> SizeBracket {
         let smaller_points = self.points.partition_point(|point| point.size < size);
         let below = self.points[smaller_points.saturating_sub(1)];
@@ -163,7 +173,8 @@ impl Posterior<'_> {
         }
     }
 
-    /// The distribution of how far the log time on `size` lies from the straight line through its bracket.
+    /// Returns the distribution of how far the log time on `size` lies from the straight line between the two measured
+    /// points of its `bracket`. Each curve shape adds one component, unless its weight is negligible.
     fn deviations(&self, size: Size, bracket: &SizeBracket) -> Mixture {
         let mut components = Vec::with_capacity(self.weights.len());
         for (shape, weights) in self.curves.shapes.iter().zip(&self.weights) {
@@ -176,7 +187,7 @@ impl Posterior<'_> {
             let weights = weights.map(|weight| if weight > NEGLIGIBLE { weight } else { 0.0 });
             components.push(MixtureComponent {
                 centre: deviation as f32,
-                weights: lanes(weights),
+                weights: as_simd_vector(weights),
             });
         }
         Mixture::new(components, precisions(bracket.variance))

@@ -22,7 +22,7 @@ use crate::{
             timings::{MeasuredPoint, SizeMeasurement, Timings},
         },
         lists::Sorted,
-        noise::{REPEAT_SCALE, deviate},
+        noise::{REPEAT_SCALE, error_quantile},
     },
 };
 
@@ -51,7 +51,8 @@ struct RunWithLoad {
     log_time: f64,
 }
 
-/// What an estimate rests on when it is carried to another size by this load.
+/// Returns what an estimate made from this load rests on: counters if the load has SM or engine activity, and otherwise
+/// an assumption of linear scaling.
 fn basis_of(load: DeviceLoad) -> Basis {
     if load.busy().is_some() {
         Basis::Counters
@@ -60,8 +61,9 @@ fn basis_of(load: DeviceLoad) -> Basis {
     }
 }
 
-/// For a size above the largest measured one: lets the bounds promise only a part of the expected gain. A small batch
-/// may gain nothing there, however well it has scaled so far. An estimate with no margin promises nothing, and stays.
+/// Raises the bounds of an estimate for a size above the largest measured one, so that they count on only
+/// [`PROMISED_GAIN`] of the expected gain over the log time `on_largest_measured`. A small batch may gain nothing
+/// there, however well it has scaled so far. An estimate whose bound is not above its median is returned unchanged.
 fn with_modest_promise(mut estimate: Estimate, on_largest_measured: f64) -> Estimate {
     if estimate.bound <= estimate.median {
         return estimate;
@@ -72,7 +74,11 @@ fn with_modest_promise(mut estimate: Estimate, on_largest_measured: f64) -> Esti
 }
 
 impl Forecaster<'_> {
-    /// Forecasts from runs that are one job's. None if no size was measured.
+    /// Forecasts a metric on every size, from timings whose runs are all the same job. None if no size was measured.
+    ///
+    /// A measured size keeps its measurement, and the others are read off a curve fitted to the measurements. Counters
+    /// are used instead if only one size was measured. They are also used below the smallest measured size, if SM
+    /// activity is known or the measured sizes are too close to show a curve.
     pub fn along_curve(&self, timings: &Timings) -> Option<Forecast> {
         let points = timings.points();
         let (smallest, on_smallest) = timings.measured().next()?;
@@ -86,7 +92,7 @@ impl Forecaster<'_> {
                 return self.as_measured(measured);
             }
             if points.len() == 1 || (size < smallest && load_beats_curve) {
-                return self.carried_by_load(on_smallest, load, smallest, size);
+                return self.estimate_by_load(on_smallest, load, smallest, size);
             }
             let on_curve = self.read_off_curve(&posterior, timings, size);
             if size > largest.size {
@@ -99,11 +105,11 @@ impl Forecaster<'_> {
             metric: timings.metric,
             estimates,
         };
-        Some(limits::corrected(forecast, &timings.floors, self))
+        Some(limits::corrected_forecast(forecast, &timings.floors, self))
     }
 
-    /// Forecasts from runs that are different jobs: each is carried to every size by its own counters.
-    /// None if there are no such runs.
+    /// Forecasts a metric on every size, from timings whose runs are different jobs. Each run's time is converted to
+    /// every size by its own counters, or linearly if it has none. None if the timings have no runs.
     pub fn run_by_run(&self, timings: &Timings) -> Option<Forecast> {
         let gpu = self.evidence.gpu;
         let mut runs = Vec::new();
@@ -117,16 +123,19 @@ impl Forecaster<'_> {
         let firmest_basis = runs.iter().map(|run| basis_of(run.load)).min()?;
         let forecast = Forecast {
             metric: timings.metric,
-            estimates: PerSize::new(gpu, |size| self.all_carried_to(size, &runs, firmest_basis)),
+            estimates: PerSize::new(gpu, |size| {
+                self.estimate_from_each_run(size, &runs, firmest_basis)
+            }),
         };
-        Some(limits::corrected(forecast, &timings.floors, self))
+        Some(limits::corrected_forecast(forecast, &timings.floors, self))
     }
 
-    /// Forecasts slowdowns against the reference size, from nothing but a load on that size.
+    /// Forecasts slowdowns against the reference size, from nothing but the `load` on that size. If the load is
+    /// unknown, scaling is assumed to be linear.
     pub fn by_counters(&self, load: LoadRange) -> Forecast {
         let gpu = self.evidence.gpu;
         let estimates = PerSize::new(gpu, |size| {
-            let change = self.change(load, self.evidence.reference, size);
+            let change = self.time_change_between(load, self.evidence.reference, size);
             let bound = change.bound + self.repeat_noise();
             Estimate::with_one_bound(change.expected, bound, basis_of(load.typical))
         });
@@ -136,12 +145,14 @@ impl Forecaster<'_> {
         };
         let no_floors = PerSize::new(gpu, |_| None);
         slowdowns(
-            &limits::corrected(forecast, &no_floors, self),
+            &limits::corrected_forecast(forecast, &no_floors, self),
             self.evidence,
         )
     }
 
-    /// The load that the job would put on the reference size today. The job may have grown since it left that size.
+    /// Returns how busy the job would keep the reference size today. A job that has moved to a smaller size may have
+    /// grown since, so the counters on its current size are converted to the reference. They raise what was read on the
+    /// reference, or replace it if no activity was read there.
     pub fn load_on_reference(&self) -> LoadRange {
         let reference = self.evidence.reference;
         let current = self.evidence.current_size();
@@ -150,7 +161,8 @@ impl Forecaster<'_> {
             return read_there;
         }
         let on_current = self.evidence.load(current).typical;
-        let today = on_current.moved(self.resources(current), self.resources(reference));
+        let today =
+            on_current.converted_to_size(self.resources(current), self.resources(reference));
         if read_there.typical.busy().is_some() {
             read_there.at_least(today)
         } else {
@@ -158,27 +170,31 @@ impl Forecaster<'_> {
         }
     }
 
-    /// What the usual noise between repeats adds to a bound of log time.
+    /// Returns what the usual noise between repeated runs adds to a bound of log time.
     pub(super) fn repeat_noise(&self) -> f64 {
         self.margin_for(REPEAT_SCALE)
     }
 
-    /// What noise of this scale adds to a bound of log time.
+    /// Returns what noise of this scale adds to a bound of log time, at the forecaster's confidence.
     fn margin_for(&self, noise_scale: f64) -> f64 {
-        deviate(self.confidence) * noise_scale
+        error_quantile(self.confidence) * noise_scale
     }
 
     fn resources(&self, size: Size) -> ProfileResources {
         self.evidence.gpu[size].resources
     }
 
+    /// Whether `larger` has less than [`NARROW_SPAN`] times the SMs of `smaller`, so that the two say nothing of a
+    /// curve's shape.
     fn are_close(&self, smaller: Size, larger: Size) -> bool {
         self.resources(larger).sms < NARROW_SPAN * self.resources(smaller).sms
     }
 
-    /// How log time changes from one size to another under a load. With counters, the site's track record widens the
-    /// bound. Without them, the bound on a move to one compute slice allows for scaling that is worse than linear.
-    fn change(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
+    /// Returns the expected change in log time from one size to another under a `load`, and its bound. If the load has
+    /// an activity, the bound is widened by how often such bounds failed at this site, up to [`BEYOND_LINEAR`] times
+    /// linear scaling. If it has none, the bound on a move down to one compute slice allows for scaling that is worse
+    /// than linear.
+    fn time_change_between(&self, load: LoadRange, from: Size, to: Size) -> TimeChange {
         let from = &self.evidence.gpu[from];
         let to = &self.evidence.gpu[to];
         let caution = caution(self.confidence);
@@ -193,8 +209,9 @@ impl Forecaster<'_> {
         change
     }
 
-    /// The least load on the smallest measured size that explains how much faster the next one is, however low the
-    /// counters read. Nothing is known with fewer than two sizes, or if those two are close.
+    /// Returns the least activity on the smallest measured size that explains how much faster the next size is, from 0
+    /// (no faster) to 1 (faster in proportion to its SMs). The load is unknown with fewer than two points, or if those
+    /// two sizes are close. The points must be sorted by size, smallest first.
     fn load_by_slope(&self, smallest_first: &[MeasuredPoint]) -> DeviceLoad {
         let [smallest, next, ..] = smallest_first else {
             return DeviceLoad::default();
@@ -213,8 +230,9 @@ impl Forecaster<'_> {
         }
     }
 
-    /// The load on the smallest measured size. The load becomes unknown if a run on a still smaller size took longer
-    /// than the counters allow, since they then do not describe this job.
+    /// Returns the load on the `smallest` measured size, raised to what the speed-up on the next size implies. Returns
+    /// an unknown load if an unfinished run on a still smaller size already took longer than that load predicts, since
+    /// the counters then do not describe this job.
     fn believable_load(
         &self,
         timings: &Timings,
@@ -228,7 +246,7 @@ impl Forecaster<'_> {
                 continue;
             };
             let allowed = self
-                .carried_by_load(on_smallest, load, smallest, smaller)
+                .estimate_by_load(on_smallest, load, smallest, smaller)
                 .bound;
             if floor > on_smallest.median && floor > allowed {
                 return LoadRange::default();
@@ -237,7 +255,8 @@ impl Forecaster<'_> {
         load
     }
 
-    /// The estimate on a size that has a measurement. More runs narrow the bound on the median, but not on one run.
+    /// Turns a size's measurement into an estimate. More runs narrow the bound on the median, but not the bound on one
+    /// run. A measurement that was filled in from another metric or from outdated runs gets the basis `Curve`.
     fn as_measured(&self, measured: &SizeMeasurement) -> Estimate {
         let runs = measured.runs.len().max(1) as f64;
         let noise_of_median = (measured.noise_scale / runs.sqrt()).max(REPEAT_SCALE);
@@ -253,15 +272,16 @@ impl Forecaster<'_> {
         }
     }
 
-    /// The estimate on `to`, from the measurement and the load on `from`.
-    fn carried_by_load(
+    /// Estimates the log time on size `to`, from the time `measured` on size `from` and the `load` there. If the load
+    /// is unknown, scaling is assumed to be linear.
+    fn estimate_by_load(
         &self,
         measured: &SizeMeasurement,
         load: LoadRange,
         from: Size,
         to: Size,
     ) -> Estimate {
-        let change = self.change(load, from, to);
+        let change = self.time_change_between(load, from, to);
         Estimate {
             median: measured.median + change.expected,
             median_bound: measured.median + change.bound + self.repeat_noise(),
@@ -270,7 +290,8 @@ impl Forecaster<'_> {
         }
     }
 
-    /// The estimate on an unmeasured size. A job whose repeats vary more than usual is taken to vary as much there.
+    /// Estimates the log time on an unmeasured size from the fitted curve. If the job's repeats vary more than usual on
+    /// any measured size, the bound on one run is widened by as much.
     fn read_off_curve(&self, posterior: &Posterior, timings: &Timings, size: Size) -> Estimate {
         let extra_variance = timings
             .measured()
@@ -283,18 +304,20 @@ impl Forecaster<'_> {
         estimate
     }
 
-    /// The estimate on one size, when each of the `runs`, of which there is at least one, is carried there.
-    fn all_carried_to(&self, size: Size, runs: &[RunWithLoad], basis: Basis) -> Estimate {
+    /// Converts each run's log time to `size` by the run's own load, and returns the median of those times. The bound
+    /// is the quantile of the runs' bounds at the forecaster's confidence, plus the usual noise. `runs` must not be
+    /// empty.
+    fn estimate_from_each_run(&self, size: Size, runs: &[RunWithLoad], basis: Basis) -> Estimate {
         let (times, bounds): (Vec<_>, Vec<_>) = runs
             .iter()
             .map(|run| {
-                let change = self.change(LoadRange::exactly(run.load), run.size, size);
+                let change = self.time_change_between(LoadRange::exactly(run.load), run.size, size);
                 (run.log_time + change.expected, run.log_time + change.bound)
             })
             .unzip();
         let median = Sorted::new(times).map_or(0.0, |times| times.median());
         // At a confidence of one half, a bound is the median itself.
-        let asks_for_margin = deviate(self.confidence) > 0.0;
+        let asks_for_margin = error_quantile(self.confidence) > 0.0;
         let mut slow_run = median;
         if asks_for_margin && let Some(bounds) = Sorted::new(bounds) {
             slow_run = bounds.above(self.confidence).max(median);

@@ -22,6 +22,7 @@ impl SlowestFigures {
         bound: f64::MIN,
     };
 
+    /// Raises each of the three figures to the estimate's, where that is slower.
     fn include(&mut self, estimate: &Estimate) {
         self.median = self.median.max(estimate.median);
         self.median_bound = self.median_bound.max(estimate.median_bound);
@@ -29,8 +30,10 @@ impl SlowestFigures {
     }
 }
 
-/// Applies every correction, from the largest size down. `floors` are log times that the job is known to exceed.
-pub(super) fn corrected(
+/// Returns the forecast with three corrections: the bounds allow for busy neighbours, no size is faster than its floor,
+/// and no unmeasured size is faster than a larger one. A size's entry in `floors` is a log time that the job is known
+/// to exceed there, as from a timeout, or None if there is none.
+pub(super) fn corrected_forecast(
     mut forecast: Forecast,
     floors: &PerSize<Option<f64>>,
     forecaster: &Forecaster,
@@ -52,7 +55,9 @@ pub(super) fn corrected(
     forecast
 }
 
-/// An unmeasured size is never faster than a larger one, or than its floor. Its bounds clear the floor by some noise.
+/// Raises an unmeasured size's estimate so that it is no faster than any larger size, or than its `floor`, if it has
+/// one. The floor is a log time that the job is known to exceed, and the bounds are raised to at least `noise` above
+/// it.
 fn correct_unmeasured(
     estimate: &mut Estimate,
     on_larger: &SlowestFigures,
@@ -71,8 +76,9 @@ fn correct_unmeasured(
     }
 }
 
-/// The least log time on an unmeasured size. What a smaller size could not finish is faster here by no more than the
-/// gain in SMs. None if neither this size nor a smaller one has a floor.
+/// Returns the least log time that the job can take on `size`, given the `floors` (log times that it is known to
+/// exceed) on that size and smaller ones. A smaller size's floor is lowered by the gain in SMs. None if none of those
+/// sizes has a floor.
 fn floor_of_unmeasured(gpu: &Gpu, floors: &PerSize<Option<f64>>, size: Size) -> Option<f64> {
     let carried_from = |from: Size| {
         let more_sms = gpu[size].resources.sms / gpu[from].resources.sms;

@@ -7,24 +7,27 @@ use crate::{
     tuning::{
         evidence::{Evidence, agreement::REPEATS_AGREE, change::pace},
         lists::Sorted,
-        noise::deviate,
+        noise::error_quantile,
     },
 };
 
 /// Red Hat and ParvaGPU measured 0 to 13% with every instance busy.
 const PUBLISHED_SLOWDOWN: f64 = 1.13;
 
-/// How much of the neighbours' cost a bound carries: all from the default confidence on, and none at the median.
+/// Returns the fraction of the slowdown from busy neighbours that a bound at this `confidence` allows for: 0 at 50%,
+/// rising to 1 at 90% and above.
 fn weight_at(confidence: f64) -> f64 {
-    (deviate(confidence) / deviate(0.9)).min(1.0)
+    (error_quantile(confidence) / error_quantile(0.9)).min(1.0)
 }
 
-/// What the published slowdown adds to a bound of log time.
+/// Returns what to add to a bound of log time at this `confidence`, for the published slowdown from busy jobs on a
+/// GPU's other slices.
 pub(crate) fn published_cost(confidence: f64) -> f64 {
     weight_at(confidence).max(0.0) * PUBLISHED_SLOWDOWN.ln()
 }
 
-/// The median log pace on each size, of the runs that pass `keep`. None for a size on which none of those has a pace.
+/// Returns, for each size, the log of the median pace (time per unit of work) of the runs that pass `keep`. A size is
+/// None if none of those runs has a pace.
 fn log_paces(evidence: &Evidence, keep: impl Fn(&Run) -> bool) -> PerSize<Option<f64>> {
     evidence.runs.map(|_, runs| {
         let kept = runs.iter().copied().filter(|run| keep(run));
@@ -40,6 +43,8 @@ struct PacesByNeighbours {
 }
 
 impl PacesByNeighbours {
+    /// Works out the median log pace on each size three times: for the runs that had other jobs on their GPU, for those
+    /// that had none, and for all. A run whose neighbours were not counted is only in the last.
     fn of(evidence: &Evidence) -> Self {
         // `co_running` also counts the job's own other clients.
         let own_clients = evidence.setting.clients - 1;
@@ -51,12 +56,14 @@ impl PacesByNeighbours {
         }
     }
 
-    /// How much slower the runs with neighbours were than all runs on a size. None if no run there had neighbours.
+    /// Returns how much slower, in log time, the runs with neighbours were than all runs on a size, and 0 if they were
+    /// faster. None if no timed run there had neighbours.
     fn cost_seen_on(&self, size: Size) -> Option<f64> {
         Some((self.with_neighbours[size]? - self.overall[size]?).max(0.0))
     }
 
-    /// The median cost over the slices on which the job ran both with neighbours and alone. None if there is none.
+    /// Returns how much slower, in log time, the job was with neighbours than alone: the median over the slices on
+    /// which it ran both ways, and at least 0. None if there is no such slice.
     fn typical_cost(&self, evidence: &Evidence) -> Option<f64> {
         let gpu = evidence.gpu;
         // On a whole GPU the other jobs were no neighbours: they took turns with this one.
@@ -74,8 +81,12 @@ pub(crate) struct NeighbourCost {
 }
 
 impl NeighbourCost {
-    /// What the history shows always counts. The published figure counts only `among_neighbours`, and only for a
-    /// workload that never had any.
+    /// Works out what busy jobs on the GPU's other slices add to the bound of log time on each size. A slice uses the
+    /// slowdown seen on it, or else the typical one seen on other slices, and is otherwise left unknown. A whole GPU
+    /// gets 0.
+    ///
+    /// If `among_neighbours` is set and the workload never had neighbours, the published slowdown is used on a GPU with
+    /// MIG.
     pub fn new(evidence: &Evidence, confidence: f64, among_neighbours: bool) -> Self {
         if !among_neighbours && evidence.all().all(|run| run.co_running.is_none()) {
             return Self::default();
@@ -103,17 +114,19 @@ impl NeighbourCost {
         }
     }
 
-    fn known_on(&self, size: Size) -> Option<f64> {
+    /// Returns what busy neighbours add to a bound of log time on a size. None if that is unknown for this size, or for
+    /// all sizes.
+    fn known_cost_on(&self, size: Size) -> Option<f64> {
         self.by_size.as_ref()?[size]
     }
 
-    /// What to add to a bound on a size. Where the cost is not known, that is nothing.
+    /// Returns what to add to a bound of log time on a size for busy neighbours, or 0 if that is unknown.
     pub fn on(&self, size: Size) -> f64 {
-        self.known_on(size).unwrap_or(0.0)
+        self.known_cost_on(size).unwrap_or(0.0)
     }
 
     /// Whether the bounds on a size already allow for busy neighbours.
     pub fn is_known_on(&self, size: Size) -> bool {
-        self.known_on(size).is_some()
+        self.known_cost_on(size).is_some()
     }
 }

@@ -31,13 +31,16 @@ pub(crate) struct CurveShape {
 }
 
 impl CurveShape {
+    /// Returns the shape's log time on a size with these shares of SMs and bandwidth. Only differences between sizes
+    /// have a meaning.
     pub fn log_time(&self, on: ProfileResources) -> f64 {
         let x = (1.0 - self.bandwidth) * on.sms + self.bandwidth * on.bandwidth;
         let scarcity = self.knee / x.powf(self.exponent);
         scarcity.powf(self.sharpness).ln_1p() / self.sharpness
     }
 
-    /// Whether every parameter is in a range that a fit can give.
+    /// Whether every parameter is in a range that a fit can give: `bandwidth` from 0 to 1, and the others above 0 and
+    /// at most 10.
     fn is_sound(&self) -> bool {
         let is_in_range = |value: f64| value > 0.0 && value <= 10.0;
         let parameters = [self.knee, self.sharpness, self.exponent];
@@ -67,7 +70,8 @@ impl Prior {
         Self::parse(include_str!("prior.toml")).expect("the embedded prior is valid")
     }
 
-    /// The prior in a file, or the embedded one if no file is given.
+    /// Reads the prior from a file, or returns the embedded one if no file is given. Fails if the file cannot be read
+    /// or is no valid prior.
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else {
             return Ok(Self::embedded());
@@ -76,6 +80,7 @@ impl Prior {
         Self::parse(&text).map_err(|cause| Error::Input(format!("{}: {cause}", file.display())))
     }
 
+    /// Reads a prior from TOML. Fails if it has no shapes, or a shape has a parameter that no fit could give.
     fn parse(text: &str) -> Result<Self, String> {
         let prior: Self = toml::from_str(text).map_err(|cause| cause.to_string())?;
         if prior.shapes.is_empty() || !prior.shapes.iter().all(CurveShape::is_sound) {

@@ -36,7 +36,9 @@ pub(crate) struct MeasuredCurve<'a> {
 }
 
 impl<'a> MeasuredCurve<'a> {
-    /// From the runs of one process that is not known to have had neighbours. None if those cover too few sizes.
+    /// Builds a workload's curve from its runs that had one client and are not known to have had neighbours, in the
+    /// metric that covers most sizes. None if the workload cannot be sized, or fewer than [`MIN_SIZES`] sizes were
+    /// measured.
     pub fn new(gpu: &'a Gpu, runs: &[&Run]) -> Option<Self> {
         let alone = runs
             .iter()
@@ -52,7 +54,8 @@ impl<'a> MeasuredCurve<'a> {
         Some(Self { gpu, points })
     }
 
-    /// The sum of squares that is left when a shape is shifted to lie as near to this curve as it can.
+    /// Returns the sum of squared errors in log time that is left when a shape is shifted to lie as near to this curve
+    /// as it can.
     fn misfit(&self, shape: &CurveShape) -> f64 {
         let gaps = self
             .points
@@ -64,7 +67,9 @@ impl<'a> MeasuredCurve<'a> {
     }
 }
 
-/// Fits a shape to each curve, clusters those, and weighs the clusters so that every lab counts equally.
+/// Learns a prior from the curves that each lab (a source of measurements) has. It fits a shape to each curve, clusters
+/// those shapes, adds a fixed coarse grid, and weighs them all so that every lab counts equally. Fails if there are no
+/// curves, or the clustering fails.
 pub(crate) fn fit(labs: &[Vec<MeasuredCurve>]) -> Result<Prior, String> {
     let grid = fine_grid();
     let fitted = labs
@@ -89,11 +94,13 @@ pub(crate) fn fit(labs: &[Vec<MeasuredCurve>]) -> Result<Prior, String> {
     Ok(prior)
 }
 
-/// So many values from `first` to `last`, each the same factor above the one before.
+/// Returns `count` values from `first` to `last`, each the same factor above the one before. `count` must be at least
+/// 2.
 fn geometric_steps(first: f64, last: f64, count: u32) -> impl Iterator<Item = f64> + Clone {
     (0..count).map(move |step| first * (last / first).powf(f64::from(step) / f64::from(count - 1)))
 }
 
+/// Returns a shape with these parameters. Its weights are all 1, until the prior is reweighed.
 fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)) -> CurveShape {
     CurveShape {
         knee,
@@ -104,7 +111,7 @@ fn unweighted_shape((knee, sharpness, bandwidth, exponent): (f64, f64, f64, f64)
     }
 }
 
-/// Every shape that a curve may be fitted with.
+/// Returns every shape that a curve may be fitted with.
 fn fine_grid() -> Vec<CurveShape> {
     let knees = geometric_steps(0.04, 6.0, 36);
     let sharpnesses = [1.0, 1.5, 2.0, 3.0, 5.0, 10.0];
@@ -115,7 +122,7 @@ fn fine_grid() -> Vec<CurveShape> {
         .collect()
 }
 
-/// The shapes that every prior has, whatever was measured.
+/// Returns the shapes that every prior has, whatever was measured.
 fn coarse_grid() -> Vec<CurveShape> {
     let knees = geometric_steps(0.05, 3.0, 10);
     let sharpnesses = [1.5, 5.0];
@@ -134,7 +141,8 @@ fn least_costly(shapes: &[CurveShape], cost: impl Fn(&CurveShape) -> f64) -> Opt
         .copied()
 }
 
-/// What a shape looks like: its log slowdowns on an A100's 1g to 4g. Unlike parameters, these can be averaged.
+/// Returns a shape's log slowdowns on an A100's 1g, 2g, 3g and 4g against its 7g. Unlike a shape's parameters, these
+/// can be averaged. One compute slice has 13% of an A100's SMs.
 fn outline(shape: &CurveShape) -> [f64; 4] {
     let on = |compute_slices: f64, memory_eighths: f64| {
         shape.log_time(ProfileResources {
@@ -151,7 +159,8 @@ fn squared_distance(outline: [f64; 4], centre: ArrayView1<f64>) -> f64 {
     pairs.map(|(a, b)| (a - b).powi(2)).sum()
 }
 
-/// Clusters the `fitted` shapes by their outlines, and returns the shape of the `grid` that is nearest to each centre.
+/// Clusters the `fitted` shapes by the slowdowns that they give, into at most [`CLUSTERS`] groups. Returns the shape of
+/// the `grid` that is nearest to each group's centre, or an error if k-means fails.
 fn cluster_centres(fitted: &[CurveShape], grid: &[CurveShape]) -> Result<Vec<CurveShape>, String> {
     let outlines = fitted.iter().map(outline).collect_vec();
     let distinct = outlines
@@ -167,7 +176,8 @@ fn cluster_centres(fitted: &[CurveShape], grid: &[CurveShape]) -> Result<Vec<Cur
     Ok(centres.filter_map(nearest).collect())
 }
 
-/// Sets each shape's weights to the mean of its weights given each curve. Every lab that has curves counts equally.
+/// Sets each shape's weights to the mean, over all measured curves, of its weights after fitting the prior to that
+/// curve. Every lab that has curves counts equally, however many it has.
 fn reweigh(prior: &mut Prior, labs: &[Vec<MeasuredCurve>]) {
     let labs_with_curves = labs.iter().filter(|lab| !lab.is_empty()).count();
     let mut means = vec![[0.0; NOISE.len()]; prior.shapes.len()];
@@ -186,6 +196,8 @@ fn reweigh(prior: &mut Prior, labs: &[Vec<MeasuredCurve>]) {
     }
 }
 
+/// Moves [`EVEN_PART`] of the prior's weight evenly onto all shapes and levels of noise, so that a curve unlike any
+/// measured one stays possible.
 fn spread_some_weight_evenly(prior: &mut Prior) {
     let even_weight = EVEN_PART / (prior.shapes.len() * NOISE.len()) as f64;
     for shape in &mut prior.shapes {

@@ -16,7 +16,7 @@ use crate::{
             load::{DeviceLoad, LoadRange},
             need::{NeedRule, SmNeed},
         },
-        noise::{REPEAT_SCALE, deviate},
+        noise::{REPEAT_SCALE, error_quantile},
     },
 };
 
@@ -52,7 +52,9 @@ pub(crate) struct H200Measurement {
 }
 
 impl H200Measurement {
-    /// The slowdown on each slice. Where a run used more bandwidth than the slice has, it would have taken that much longer.
+    /// Returns the workload's slowdown on the three `slices`, which must be those with 16, 32 and 64 SMs, in that
+    /// order. The measurements limited only SMs, so a run that used more bandwidth than its slice has is slowed by that
+    /// excess too.
     fn slowdowns(&self, slices: [&Profile; 3]) -> [f64; 3] {
         let on = |slice: &Profile, slowdown: f64, dram_active: f64| {
             slowdown * (dram_active / slice.resources.bandwidth).max(1.0)
@@ -85,7 +87,9 @@ struct TrainingWorkload<'a> {
 }
 
 impl<'a> TrainingWorkload<'a> {
-    /// Power counts as 0 if the catalog has no range for it, or the reading is outside that range.
+    /// Takes from one row of the table what a site with this activity `counter` would see, and the true slowdowns.
+    /// Power becomes a fraction from idle to the limit, and is 0 if the catalog has no range for it or the reading is
+    /// outside that range.
     fn new(
         row: &'a H200Measurement,
         counter: ActivityCounter,
@@ -122,7 +126,7 @@ struct CheckedSlowdown {
     bound: f64,
 }
 
-/// The part of the bounds that held.
+/// Returns the fraction of the real slowdowns that were within their bounds.
 fn bounds_held(checked: &[[CheckedSlowdown; 3]]) -> f64 {
     let all = checked.as_flattened();
     let held = all.iter().filter(|each| each.real <= each.bound).count();
@@ -151,8 +155,9 @@ struct TrainingSet<'a> {
 }
 
 impl TrainingSet<'_> {
-    /// Fits a rule to all workloads but one family's, or to all if none is `left_out`. The fit is by least squares on
-    /// the need that each slowdown on the smallest slice implies.
+    /// Fits the weights of activity and power that predict a workload's need for SMs, by least squares on the need that
+    /// its slowdown on the smallest slice implies. The family that is `left_out`, if any, is not used. The margin is
+    /// left at 1 for the caller to choose. Fails if too few workloads remain.
     fn fit(&self, left_out: Option<&str>) -> Result<NeedRule, String> {
         let [smallest, ..] = self.slices;
         let mut readings = Vec::new();
@@ -176,7 +181,8 @@ impl TrainingSet<'_> {
         })
     }
 
-    /// What a rule says of one workload on each slice.
+    /// Returns, for each of the three slices, a workload's real slowdown beside the estimate and the bound that the
+    /// `rule` gives.
     fn check(&self, workload: &TrainingWorkload, rule: NeedRule) -> [CheckedSlowdown; 3] {
         let need = rule
             .need(workload.activity, workload.power)
@@ -188,7 +194,7 @@ impl TrainingSet<'_> {
         });
         std::array::from_fn(|slice| {
             let change = time_change(load, WHOLE, self.slices[slice].resources, CHECKED_AT);
-            let bound = change.bound + deviate(CHECKED_AT) * REPEAT_SCALE;
+            let bound = change.bound + error_quantile(CHECKED_AT) * REPEAT_SCALE;
             CheckedSlowdown {
                 real: workload.slowdowns[slice],
                 estimate: change.expected.exp(),
@@ -197,13 +203,17 @@ impl TrainingSet<'_> {
         })
     }
 
-    /// Checks each workload against its own one of the `rules`, at one margin.
+    /// Returns each workload's real slowdowns beside the estimates and bounds of its rule, with the rule's margin
+    /// replaced by `margin`. `rules` must have one rule for each workload, in the same order.
     fn check_all(&self, rules: &[NeedRule], margin: f64) -> Vec<[CheckedSlowdown; 3]> {
         let each = self.workloads.iter().zip(rules);
         each.map(|(workload, rule)| self.check(workload, NeedRule { margin, ..*rule }))
             .collect()
     }
 
+    /// Gives each workload the smallest slice whose bound meets a target, for each of the [`TARGETS`]. Returns the
+    /// fraction of targets that are really missed, and the fraction of the possible savings that is won. A workload
+    /// with no such slice stays on a whole GPU, and neither misses nor saves.
     fn score_choices(&self, checked: &[[CheckedSlowdown; 3]]) -> ChoiceScore {
         let mut missed = 0.0;
         let mut freed = 0.0;
@@ -228,8 +238,9 @@ impl TrainingSet<'_> {
         }
     }
 
-    /// The fitted rule as a line of TOML, under a comment with its score. The rule's margin is the least at which
-    /// enough bounds hold, when each family is left out of the fit in turn.
+    /// Fits a rule to all workloads, and returns it as a line of TOML under a comment with its score. Its margin is the
+    /// least, from 1 to 3 in steps of 0.05, at which enough bounds hold when each family is left out of the fit in
+    /// turn. Fails if no margin does, or a fit fails.
     fn rule_as_toml(&self, name: &str) -> Result<String, String> {
         let without_own_family: Vec<_> = self
             .workloads
@@ -260,7 +271,8 @@ impl TrainingSet<'_> {
     }
 }
 
-/// The text of `evidence/need.toml`.
+/// Fits the two rules that give a need for SMs from power and from SM or engine activity, and returns them as the text
+/// of `evidence/need.toml`. Fails if the catalog lacks the H200's profiles, or a rule cannot be fitted.
 pub(crate) fn fit(h200: &Gpu, rows: &[H200Measurement]) -> Result<String, String> {
     let [Some(small), Some(middle), Some(large)] = PROFILES.map(|name| h200.profile(name)) else {
         return Err("the catalog lacks the H200's profiles".into());

@@ -10,11 +10,12 @@ use crate::{
     },
 };
 
-/// Slowdowns compare typical runs, so their bounds leave out run-to-run noise, which the reference has too.
+/// Turns a forecast into log slowdowns against the reference size, each capped at the most that is believable on its
+/// size. Slowdowns compare typical runs, so their bounds leave out run-to-run noise, which the reference has too.
 pub(super) fn slowdowns(forecast: &Forecast, evidence: &Evidence) -> Forecast {
     let on_reference = forecast.estimates[evidence.reference].median;
     let estimates = forecast.estimates.map(|size, estimate| {
-        let most = most_believable(forecast, evidence, size);
+        let most = highest_believable_slowdown(forecast, evidence, size);
         let median = (estimate.median - on_reference).min(most);
         // A size that is no smaller than the reference adds no risk of its own.
         let highest_bound = if size >= evidence.reference {
@@ -31,9 +32,9 @@ pub(super) fn slowdowns(forecast: &Forecast, evidence: &Evidence) -> Forecast {
     }
 }
 
-/// The most log slowdown to believe on a size: what its loss of SMs and bandwidth can explain. Only a measurement, on
-/// that size or a larger one, allows more.
-fn most_believable(forecast: &Forecast, evidence: &Evidence, size: Size) -> f64 {
+/// Returns the highest log slowdown to believe on a size: what its loss of SMs and bandwidth against the reference can
+/// explain, with a margin. A higher slowdown that was measured on that size or a larger one raises the result.
+fn highest_believable_slowdown(forecast: &Forecast, evidence: &Evidence, size: Size) -> f64 {
     let gpu = evidence.gpu;
     let reference = evidence.reference;
     let loss = gpu[reference].resources.log_loss(gpu[size].resources);

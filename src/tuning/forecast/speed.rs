@@ -38,6 +38,8 @@ struct CheckedTimings<'a> {
 }
 
 impl<'a> CheckedTimings<'a> {
+    /// Reads the timings of every metric, and notes for each whether its runs can all be the same job. Durations are
+    /// scaled to `work`, or to the usual amount of work if that is None.
     fn new(evidence: &Evidence<'a>, work: Option<f64>) -> Self {
         let all = all_timings(evidence, work);
         let is_of_one_job = all
@@ -47,26 +49,28 @@ impl<'a> CheckedTimings<'a> {
         Self { all, is_of_one_job }
     }
 
+    /// Returns the timings whose runs can all be the same job.
     fn of_one_job(&self) -> impl DoubleEndedIterator<Item = &Timings<'a>> {
         let each = self.all.iter().zip(&self.is_of_one_job);
         each.filter(|(_, is_of_one_job)| **is_of_one_job)
             .map(|(timings, _)| timings)
     }
 
-    /// The place in `all` of the timings that stand for a metric. None if the metric was not measured.
-    fn place_of(&self, metric: Metric) -> Option<usize> {
+    /// Returns the index in `all` of the first timings that have measurements of this metric. None if there are none.
+    fn index_of(&self, metric: Metric) -> Option<usize> {
         self.all
             .iter()
             .position(|timings| timings.metric == metric && timings.has_measurements())
     }
 
-    /// A copy of `timings`, with the sizes that only other metrics measured carried over.
-    fn filled(&self, timings: &Timings<'a>) -> Timings<'a> {
-        let mut filled = timings.clone();
+    /// Returns a copy of `timings` in which unmeasured sizes are filled in from other metrics that measured them. Only
+    /// metrics whose runs can all be the same job are used.
+    fn with_sizes_from_other_metrics(&self, timings: &Timings<'a>) -> Timings<'a> {
+        let mut completed = timings.clone();
         for other in self.of_one_job() {
-            filled.fill_from(other);
+            completed.fill_from(other);
         }
-        filled
+        completed
     }
 }
 
@@ -79,22 +83,25 @@ struct MeasuredForecasts {
 }
 
 impl MeasuredForecasts {
+    /// Forecasts each of duration, throughput and latency that was measured: along a curve if its runs can all be the
+    /// same job, and otherwise run by run. The slowdown comes from the `best` metric's curve, and stays None if there
+    /// is no such metric or it was not measured on a size as large as the reference.
     fn new(forecaster: &Forecaster, checked: &CheckedTimings, best: Option<Metric>) -> Self {
         let mut found = Self::default();
         for metric in [Metric::DurationS, Metric::Throughput, Metric::LatencyMs] {
-            let Some(place) = checked.place_of(metric) else {
+            let Some(index) = checked.index_of(metric) else {
                 continue;
             };
-            let timings = &checked.all[place];
-            if !checked.is_of_one_job[place] {
+            let timings = &checked.all[index];
+            if !checked.is_of_one_job[index] {
                 found.of_each_metric.extend(forecaster.run_by_run(timings));
                 continue;
             }
-            let filled = checked.filled(timings);
-            let Some(forecast) = forecaster.along_curve(&filled) else {
+            let completed = checked.with_sizes_from_other_metrics(timings);
+            let Some(forecast) = forecaster.along_curve(&completed) else {
                 continue;
             };
-            if best == Some(metric) && reaches_reference(&filled, forecaster.evidence) {
+            if best == Some(metric) && reaches_reference(&completed, forecaster.evidence) {
                 found.slowdown = Some(slowdowns(&forecast, forecaster.evidence));
             }
             found.of_each_metric.push(forecast);
@@ -111,7 +118,8 @@ fn reaches_reference(timings: &Timings, evidence: &Evidence) -> bool {
         .any(|(size, _)| gpu[size].share >= gpu[evidence.reference].share)
 }
 
-/// Slowdowns by the counters. If there are none, or the timings refute them, scaling is taken to be linear.
+/// Forecasts slowdowns from activity counters alone. If there are none, or the timings contradict them, scaling is
+/// assumed to be linear. For a session whose idle time is known, only the working time slows down.
 fn unmeasured_slowdowns(forecaster: &Forecaster, all: &[Timings]) -> Forecast {
     let evidence = forecaster.evidence;
     let refutes_counters = |timings| agreement::refutes_counters(timings, evidence.gpu);
@@ -127,7 +135,8 @@ fn unmeasured_slowdowns(forecaster: &Forecaster, all: &[Timings]) -> Forecast {
     }
 }
 
-/// None unless the workload is a session or a service that uses its GPU.
+/// Forecasts how much longer bursts of work take on each size. None unless the workload is a session or a service that
+/// uses its GPU.
 fn burst_slowdowns(forecaster: &Forecaster) -> Option<Forecast> {
     let traits = forecaster.evidence.traits;
     if !traits.kind.is_open_ended() || traits.leaves_gpu_unused {
@@ -138,7 +147,9 @@ fn burst_slowdowns(forecaster: &Forecaster) -> Option<Forecast> {
 }
 
 impl SpeedForecast {
-    /// `work` is the size of the real job, if one was given.
+    /// Forecasts every metric that the runs measured, and the slowdown. Without measurements, the slowdown rests on
+    /// counters or on linear scaling, and a session or a service also gets a forecast of its bursts. `work` is the size
+    /// of the real job, and None means the usual size.
     pub fn new(forecaster: &Forecaster, work: Option<f64>) -> Self {
         let checked = CheckedTimings::new(forecaster.evidence, work);
         let all = &checked.all;
@@ -161,7 +172,7 @@ impl SpeedForecast {
             (None, Some(first)) => first.metric,
             (None, None) => Metric::Slowdown,
         };
-        let durations = checked.place_of(Metric::DurationS).map(|place| &all[place]);
+        let durations = checked.index_of(Metric::DurationS).map(|index| &all[index]);
         let is_duration = |timings: &Timings| timings.metric == Metric::DurationS;
         Self {
             forecasts,
@@ -175,7 +186,7 @@ impl SpeedForecast {
         }
     }
 
-    /// None for a metric that has no forecast. `Slowdown` always has one.
+    /// Returns the forecast of a metric, or None if it has none. `Slowdown` always has one.
     pub fn of(&self, metric: Metric) -> Option<&Forecast> {
         self.forecasts
             .iter()

@@ -13,15 +13,16 @@ use crate::{
     tuning::{
         Advice,
         evidence::{Evidence, agreement::steady_median, timings::Timings},
-        noise::{REPEAT_SCALE, deviate},
+        noise::{REPEAT_SCALE, error_quantile},
     },
 };
 
 /// A widening goes up in steps of this, so that not every new run changes every bound.
 const STEP: f64 = 0.02;
 
-/// How far a workload's worst slice went past the bound that its whole-GPU counters give. Below 0, every bound held.
-/// The unit is that of [`TrackRecord::widening`]. None if no slice can be held against such a bound.
+/// Returns how far the workload's time on a slice went past the bound that its whole-GPU counters give, for the worst
+/// slice and metric. The excess in log time is divided by the log of the slice's loss of resources, and is negative if
+/// every bound held. None if the workload has not worked on a whole GPU, or no slice can be compared with such a bound.
 pub(crate) fn overshoot(evidence: &Evidence, all: &[Timings]) -> Option<f64> {
     let gpu = evidence.gpu;
     let ran_on_whole_gpu = gpu[evidence.reference].share >= 1.0;
@@ -35,7 +36,11 @@ pub(crate) fn overshoot(evidence: &Evidence, all: &[Timings]) -> Option<f64> {
         .reduce(f64::max)
 }
 
-/// The overshoot on one slice, in one metric. None without counters on the whole GPU, or steady measurements on both.
+/// Returns how far the log time on one slice went past the bound that the whole GPU's counters give, divided by the log
+/// of the slice's loss of resources. The reference size must be the whole GPU.
+///
+/// Returns None without counters on the whole GPU, or without repeats that agree on both sizes. On the slice, an
+/// unfinished run that was already past the bound will do instead.
 fn overshoot_on(slice: Size, timings: &Timings, evidence: &Evidence) -> Option<f64> {
     let whole = evidence.reference;
     let on_whole = steady_median(timings, whole)?;
@@ -47,7 +52,7 @@ fn overshoot_on(slice: Size, timings: &Timings, evidence: &Evidence) -> Option<f
     let from = evidence.gpu[whole].resources;
     let to = evidence.gpu[slice].resources;
     let change = time_change(load, from, to, CHECKED_AT);
-    let bound = on_whole + change.bound + deviate(CHECKED_AT) * REPEAT_SCALE;
+    let bound = on_whole + change.bound + error_quantile(CHECKED_AT) * REPEAT_SCALE;
     let on_slice = match (steady_median(timings, slice), timings.floors[slice]) {
         (Some(median), _) => median,
         // A run that timed out can only show that the bound failed.
@@ -68,7 +73,8 @@ pub(crate) struct TrackRecord {
 }
 
 impl TrackRecord {
-    /// A model on which no workload has an [`overshoot`] gets no record.
+    /// Returns, for each GPU model, how well the bounds held for its workloads. A model gets no record if none of its
+    /// workloads could be checked on both a whole GPU and a slice.
     pub fn by_model<'a>(advice: impl Iterator<Item = &'a Advice>) -> BTreeMap<String, Self> {
         let overshoots = advice
             .filter_map(|advice| Some((&advice.gpu, advice.facts.overshoot?)))
@@ -79,7 +85,9 @@ impl TrackRecord {
             .collect()
     }
 
-    /// Widens until the bounds would have held as often as promised. One odd workload alone widens nothing.
+    /// Builds the record from each workload's overshoot, which is how far it went past its bound (0 or less if the
+    /// bound held). The widening is the least, in whole steps, at which the bounds would have held as often as
+    /// promised. One workload may always miss, so a single odd one widens nothing.
     fn of(overshoots: Vec<f64>) -> Self {
         /// A tenth of ten workloads comes out just under 1, and must not be rounded down to 0.
         const ROUNDING: f64 = 1e-9;
@@ -98,11 +106,13 @@ impl TrackRecord {
         }
     }
 
-    /// The factor on a bound for a slice with an eighth of the GPU.
+    /// Returns the factor by which this `widening` multiplies a bound, for a slice with an eighth of the GPU.
     pub fn factor_on_an_eighth(widening: f64) -> f64 {
         8_f64.powf(widening)
     }
 
+    /// Returns a sentence that says for how many workloads on this GPU `model` the bounds held, and by how much they
+    /// are widened, if at all.
     pub fn sentence(&self, model: &str) -> String {
         let held = self.bounds_held;
         let all = show_count(self.workloads, "workload");

@@ -41,7 +41,9 @@ pub(crate) struct LlmGate {
     pub on: PerProfile<LlmOnProfile>,
 }
 
-/// The part of a device's memory that vLLM may take there. A server that names no part is taken to use all.
+/// Returns the fraction of a device with `mib` of memory that vLLM may take: the fraction that the server takes today,
+/// lowered if need be to a whole percent that leaves [`OUTSIDE_BUDGET_MIB`] free. Returns 1 if the server names no
+/// fraction.
 pub(crate) fn memory_part(server: &LlmServer, mib: f64) -> f64 {
     let Some(part) = server.memory_part else {
         return 1.0;
@@ -50,8 +52,8 @@ pub(crate) fn memory_part(server: &LlmServer, mib: f64) -> f64 {
     part.min(most)
 }
 
-/// The tokens that a cache would hold under another memory budget.
-/// The weights and the activations stay, so all of the change is the cache's.
+/// Returns the whole tokens that a cache of `tokens_now` would hold if the server's memory went from `budget_now_mib`
+/// to `budget_mib`, and at least 0. The weights and the activations stay, so all of the change is the cache's.
 pub(crate) fn tokens_within(
     tokens_now: f64,
     budget_now_mib: f64,
@@ -63,7 +65,7 @@ pub(crate) fn tokens_within(
         .max(0.0)
 }
 
-/// A run without an end counts as recent, and so does every run if the latest has no end.
+/// Whether a run ended within [`RECENT_MS`] before the `latest` run did. True if either end is unknown.
 fn is_recent(run: &Run, latest: &Run) -> bool {
     match (run.ended_at(), latest.ended_at()) {
         (Some(end), Some(latest_end)) => latest_end - end <= RECENT_MS,
@@ -71,7 +73,9 @@ fn is_recent(run: &Run, latest: &Run) -> bool {
     }
 }
 
-/// The server's latest setup on its current size, with the worst of its recent readings. Benchmarks do not count.
+/// Returns the LLM server's setup in its latest run on the current size, with each reading of load and latency replaced
+/// by the worst among its recent runs there. Benchmarks, which are the runs with a throughput, do not count. None if no
+/// other run has a server's readings.
 fn recent_readings(evidence: &Evidence) -> Option<LlmServer> {
     let served: Vec<(&Run, LlmServer)> = evidence.runs[evidence.current_size()]
         .iter()
@@ -100,8 +104,9 @@ fn recent_readings(evidence: &Evidence) -> Option<LlmServer> {
     })
 }
 
-/// Whether the model and today's cache are known to fit the budget at 32 bits a value.
-fn fits_in_float32(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> bool {
+/// Whether the model is stored as float32, and its weights and today's cache would both fit in `budget_mib` at 4 bytes
+/// a value. False if the model's float32 size or the cache's size is unknown.
+fn is_float32_and_fits(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> bool {
     match (shape.float32_mib, server.cache_tokens) {
         (Some(model_mib), Some(tokens)) => {
             model_mib + 4.0 * tokens * shape.values_per_token / MIB <= budget_mib
@@ -110,21 +115,25 @@ fn fits_in_float32(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> bo
     }
 }
 
-/// The bytes of one value in the cache. The engines serve a float32 model in 16 bits unless told otherwise, which
-/// shows where 32 bits would not fit.
+/// Returns the bytes of one value in the server's KV cache: from the bits that it states, or 1 for fp8, or otherwise 2.
+///
+/// The exception is a float32 model, which may be served in 32 or in 16 bits. It is assumed to take 4 bytes if it would
+/// fit in `budget_mib` that way.
 fn bytes_per_value(server: &LlmServer, shape: ModelShape, budget_mib: f64) -> f64 {
     if let Some(bits) = server.cache_bits {
         bits / 8.0
     } else if server.is_fp8 {
         1.0
-    } else if fits_in_float32(server, shape, budget_mib) {
+    } else if is_float32_and_fits(server, shape, budget_mib) {
         4.0
     } else {
         2.0
     }
 }
 
-/// The cache's bytes for each token: as the server reports, else as the targets file says, else by the model's shape.
+/// Returns the bytes that the cache takes for each token: as the server reports, else as the targets file says, else
+/// worked out from the model's shape. None if neither gives the figure, and the cache's type or the model's shape is
+/// unknown.
 fn bytes_per_token(server: &LlmServer, target: &LlmTarget, budget_mib: f64) -> Option<f64> {
     if let Some(bytes) = server.bytes_per_token.or(target.bytes_per_token) {
         return Some(bytes);
@@ -147,6 +156,9 @@ struct TokenSlowdowns {
 }
 
 impl TokenSlowdowns {
+    /// Returns how many times as long an LLM server's tokens take after a move: the first token by the loss of SMs, and
+    /// later ones by the loss of bandwidth. The worst case is the larger of the two with a margin, or 1 if neither
+    /// resource shrinks.
     fn of_move(gpu: &Gpu, from: ProfileId, to: ProfileId) -> Self {
         let before = gpu[gpu.size_of(from)].resources;
         let after = gpu[gpu.size_of(to)].resources;
@@ -166,13 +178,14 @@ impl TokenSlowdowns {
     }
 }
 
-/// A measured time after a slowdown, to a tenth of a millisecond.
-fn slowed(ms: Option<f64>, factor: f64) -> Option<f64> {
+/// Returns a time multiplied by `factor`, rounded to a tenth of a millisecond. None if the time is unknown.
+fn slowed_ms(ms: Option<f64>, factor: f64) -> Option<f64> {
     Some((ms? * factor * 10.0).round() / 10.0)
 }
 
-/// How the server shows that it needs all that it has. A missing reading shows nothing.
-fn overload(server: &LlmServer) -> Option<Reason> {
+/// Returns the first sign that the server is overloaded: it preempts requests, its cache gets nearly full, or requests
+/// often wait. None if there is no such sign. A missing reading is no sign.
+fn sign_of_overload(server: &LlmServer) -> Option<Reason> {
     if let Some(requests) = server.preemptions
         && requests > 0.0
     {
@@ -201,7 +214,12 @@ struct ResizableCache {
 }
 
 impl ResizableCache {
-    /// The error says why the cache's size on another profile cannot be known.
+    /// Returns today's cache with its bytes per token and the server's memory budget, given the `usable_mib` of its
+    /// current profile. A server that names no fraction of memory is assumed to take all.
+    ///
+    /// The error says why the cache's size on another profile cannot be worked out: there are several servers, the
+    /// cache is fixed, the model is hybrid, a needed figure is unknown, or the figures give a cache larger than the
+    /// budget.
     fn of(server: &LlmServer, target: &LlmTarget, usable_mib: Option<f64>) -> Result<Self, Reason> {
         if let Some(servers) = server.servers {
             return Err(Reason::LlmSeveralServers { servers });
@@ -249,19 +267,22 @@ impl ResizableCache {
     }
 }
 
-/// As the targets file says, else as the server reports, else the model's whole context.
+/// Returns the tokens of the longest request that the server allows: as the targets file says, else as the server
+/// reports, else the model's whole context. None if all three are unknown.
 fn longest_request(server: &LlmServer, target: &LlmTarget) -> Option<f64> {
     let of_model = target.shape.and_then(|shape| shape.context);
     target.max_len.or(server.max_len).or(of_model)
 }
 
-/// The most tokens that the cache has held for running requests.
+/// Returns the most tokens that the cache has held for running requests. None if its size or its peak use is unknown.
 fn peak_tokens(server: &LlmServer) -> Option<f64> {
     Some((server.peak_use? * server.cache_tokens?).ceil())
 }
 
 impl LlmGate {
-    /// None unless the workload's runs on its current size have an LLM server's readings.
+    /// Works out an LLM server's cache, load and token times on every profile, and whether it must not shrink because
+    /// it is overloaded or too little is known of it. A figure that cannot be worked out is left None. Returns None
+    /// unless the workload's runs on its current size have an LLM server's readings.
     pub fn new(
         evidence: &Evidence,
         target: LlmTarget,
@@ -290,14 +311,14 @@ impl LlmGate {
                 load_tokens: peak_tokens(&server)
                     .map(|tokens| (tokens * slowdowns.worst * (1.0 + headroom)).ceil()),
                 longest_tokens: max_len,
-                first_token_ms: slowed(server.first_token_ms, slowdowns.first_token),
-                first_token_bound_ms: slowed(server.first_token_ms, slowdowns.worst),
-                between_tokens_ms: slowed(server.between_tokens_ms, slowdowns.between_tokens),
-                between_tokens_bound_ms: slowed(server.between_tokens_ms, slowdowns.worst),
+                first_token_ms: slowed_ms(server.first_token_ms, slowdowns.first_token),
+                first_token_bound_ms: slowed_ms(server.first_token_ms, slowdowns.worst),
+                between_tokens_ms: slowed_ms(server.between_tokens_ms, slowdowns.between_tokens),
+                between_tokens_bound_ms: slowed_ms(server.between_tokens_ms, slowdowns.worst),
             }
         });
 
-        let against_shrinking = if let Some(reason) = overload(&server) {
+        let against_shrinking = if let Some(reason) = sign_of_overload(&server) {
             Some(reason)
         } else if let Err(reason) = cache {
             Some(reason)
@@ -315,8 +336,9 @@ impl LlmGate {
         })
     }
 
-    /// Whether more memory would relieve the server, and the GPU has more to give.
-    fn is_cramped(&self, evidence: &Evidence) -> bool {
+    /// Whether the server needs more memory and could get it: it preempts requests or its cache gets nearly full, the
+    /// cache's size is not fixed, and its profile has less than all of the GPU's memory.
+    fn needs_more_cache(&self, evidence: &Evidence) -> bool {
         let is_short_of_cache = matches!(
             self.against_shrinking,
             Some(Reason::LlmPreempts { .. } | Reason::LlmCacheFull { .. })
@@ -326,9 +348,10 @@ impl LlmGate {
         is_short_of_cache && !self.server.is_fixed && !has_all_memory
     }
 
-    /// Whether a profile gives a cramped server clearly more cache. Where the cache's size is not known, any profile
-    /// with more memory does.
-    fn relieves(&self, evidence: &Evidence, profile: ProfileId) -> bool {
+    /// Whether a profile gives a server that is short of cache enough more: it has more memory than the current one,
+    /// and its cache would be at least [`WHEN_FULL`] times today's. More memory alone will do if the profile has all of
+    /// the GPU's memory, or either cache size is unknown.
+    fn gives_enough_more_cache(&self, evidence: &Evidence, profile: ProfileId) -> bool {
         let gpu = evidence.gpu;
         if gpu[profile].memory_slices <= gpu[evidence.current].memory_slices {
             return false;
@@ -342,11 +365,14 @@ impl LlmGate {
         }
     }
 
-    /// Whether a profile has the memory for the server, judged by its cache.
+    /// Returns whether a profile has enough memory for the server. A server that is short of cache fits only where it
+    /// gets clearly more. Any other server fits on a profile with at least its current size and memory, and elsewhere
+    /// if the cache there holds both its load and its longest request. The answer is `Unknown` if any of those three
+    /// figures is.
     pub fn verdict(&self, evidence: &Evidence, profile: ProfileId) -> Memory {
         let gpu = evidence.gpu;
-        if self.is_cramped(evidence) {
-            return if self.relieves(evidence, profile) {
+        if self.needs_more_cache(evidence) {
+            return if self.gives_enough_more_cache(evidence, profile) {
                 Memory::Fits
             } else {
                 Memory::TooSmall
@@ -370,7 +396,9 @@ impl LlmGate {
         }
     }
 
-    /// Why a profile's cache will not do. None if it will, or if its size there is not known.
+    /// Returns why a profile's cache will not do: whatever keeps the server from shrinking at all, or else that the
+    /// cache is too small for any use, for the load, or for the longest request. None if the cache will do, or if its
+    /// size, the load or the longest request is unknown.
     pub fn cache_reason(&self, profile: ProfileId) -> Option<Reason> {
         if self.against_shrinking.is_some() {
             return self.against_shrinking;
@@ -401,9 +429,11 @@ impl LlmGate {
         }
     }
 
-    /// The limit on the first token, or else on the later ones, that a profile misses.
+    /// Returns the limit on the time to the first token, or else between tokens, that a profile misses. None if it
+    /// misses neither, or none is set. The times are first multiplied by `beside_neighbours`, the slowdown from busy
+    /// jobs on the GPU's other slices.
     ///
-    /// A limit on a time that was not measured is met only where the server gets no less than it has.
+    /// A limit on a time that was not measured counts as missed on every profile below the current one.
     pub fn missed_limit(
         &self,
         evidence: &Evidence,

@@ -27,7 +27,7 @@ pub(crate) struct MemoryGate {
     /// The peak where it can be believed, else what was declared.
     pub need_mib: Option<f64>,
     /// Whether the peak may only be what the job was given.
-    pub filled: bool,
+    pub peak_may_be_preallocated: bool,
     /// Whether a run since the one that proved a size took more than that size has.
     pub took_more_since_proof: bool,
     /// The largest size that ran out of memory, unanswered by a later success.
@@ -39,7 +39,9 @@ pub(crate) struct MemoryGate {
 }
 
 impl MemoryGate {
-    /// The headroom is `least_headroom`, or more if the workload's peaks vary.
+    /// Judges for every profile whether it has enough memory, from the workload's peaks, successes and out-of-memory
+    /// runs, and from `declared_mib` if there is one. A profile that none of these decides is `Unknown`. The fraction
+    /// added to a peak is `least_headroom`, or more if the peaks vary.
     pub fn new(evidence: &Evidence, declared_mib: Option<f64>, least_headroom: f64) -> Self {
         let gpu = evidence.gpu;
         let usable_mib = PerProfile::new(gpu, |profile| usable_mib(evidence, profile));
@@ -67,8 +69,8 @@ impl MemoryGate {
         };
         let verdicts = PerProfile::new(gpu, |profile| rules.verdict(profile));
 
-        let filled = may_be_preallocated(peak_mib, sure_need);
-        let need_mib = if filled {
+        let peak_may_be_preallocated = may_be_preallocated(peak_mib, sure_need);
+        let need_mib = if peak_may_be_preallocated {
             declared_mib
         } else {
             believed_peak.or(declared_mib)
@@ -79,7 +81,7 @@ impl MemoryGate {
             peak_mib,
             declared_mib,
             need_mib,
-            filled,
+            peak_may_be_preallocated,
             took_more_since_proof: proof.is_some_and(|proof| took_more_since(&proof, &large_runs)),
             out_of_memory: oom.map(|oom| oom.size),
             headroom,
@@ -87,7 +89,8 @@ impl MemoryGate {
         }
     }
 
-    /// Judges by an LLM server's cache instead of its peak. Having run out of memory still rules a profile out.
+    /// Replaces each profile's verdict with the one that an LLM server's cache gives, and clears what was concluded
+    /// from its memory peak. A profile with no more memory than one that ran out keeps its verdict.
     pub fn defer_to(&mut self, server: &llm::LlmGate, evidence: &Evidence) {
         let gpu = evidence.gpu;
         for profile in gpu.ids() {
@@ -97,7 +100,7 @@ impl MemoryGate {
             }
         }
         self.need_mib = None;
-        self.filled = false;
+        self.peak_may_be_preallocated = false;
         self.took_more_since_proof = false;
     }
 }
@@ -112,7 +115,8 @@ fn usable_mib(evidence: &Evidence, profile: ProfileId) -> Option<f64> {
     least_reported.or(gpu[profile].memory_mib.map(f64::from))
 }
 
-/// Whether the highest peak is that of a run which filled its memory, and so may be only what an allocator took.
+/// Whether the highest `peak` may be only what an allocator reserved: it is above `sure_need`, the highest peak of the
+/// runs that did not fill their memory. True if there is a peak but no such run, and false without a peak.
 fn may_be_preallocated(peak: Option<f64>, sure_need: Option<f64>) -> bool {
     match (peak, sure_need) {
         (Some(peak), Some(sure_need)) => peak > sure_need,
@@ -122,14 +126,16 @@ fn may_be_preallocated(peak: Option<f64>, sure_need: Option<f64>) -> bool {
     }
 }
 
-/// Whether any of the `runs` started after the `proof`, and may have taken more than that was given.
+/// Whether any of the `runs` started after the successful run `proof`, and had a peak above the memory that `proof`
+/// had. If that memory is unknown, any peak counts.
 fn took_more_since(proof: &MemoryUse, runs: &[&MemoryUse]) -> bool {
     runs.iter()
         .any(|later| later.started_after(proof) && later.may_exceed(proof.given))
 }
 
-/// The highest peak, of recent and outdated runs, if it can stand for the need. None if no run was watched to its end,
-/// or if a size that should have held the peak ran out.
+/// Returns the highest memory peak of recent and outdated runs, if it can be taken as the job's need. None if no recent
+/// run has a peak that covers the whole job, or if `oom` ran out on a size that should have held the recent peak with
+/// headroom.
 fn believed_peak(history: &MemoryHistory, oom: Option<MemoryUse>, headroom: f64) -> Option<f64> {
     let peak = history.peak()?;
     if let Some(oom) = oom

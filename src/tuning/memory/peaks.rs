@@ -26,8 +26,9 @@ impl MemoryPeaks {
         }
     }
 
-    /// The part to add to the highest peak, rounded to a whole percent. The part grows with the spread, and shrinks as
-    /// runs are added. With fewer than two peaks it is 0.
+    /// Returns the fraction to add to the highest memory peak, rounded to a whole percent and at most
+    /// [`MOST_HEADROOM`]. It grows with the spread of the peaks, and shrinks as runs are added. With fewer than two
+    /// peaks it is 0.
     pub fn headroom(&self) -> f64 {
         let peaks = self.lowest_first();
         if peaks.len() < 2 {

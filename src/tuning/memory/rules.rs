@@ -25,7 +25,10 @@ pub(super) struct GateRules<'a> {
 }
 
 impl GateRules<'_> {
-    /// The first rule that applies decides.
+    /// Returns whether a profile has enough memory, by the first rule that applies. It is too small if a run ran out
+    /// with as much, or if more is declared. It fits if a successful run proves so. It is too small if it lacks what
+    /// the job surely needs. It fits if it holds the declared memory, or the believed peak with headroom. Otherwise the
+    /// answer is `Unknown`.
     pub fn verdict(&self, profile: ProfileId) -> Memory {
         if self.is_ruled_out_by_oom(profile) || self.is_known_to_lack(profile, self.declared_mib) {
             Memory::TooSmall
@@ -42,7 +45,8 @@ impl GateRules<'_> {
         }
     }
 
-    /// Running out of memory rules out every profile that has no more, unless that profile has succeeded since.
+    /// Whether a run ran out of memory with at least as many memory slices as this profile has. False if none ran out,
+    /// or if the profile is a larger size with the same memory that has succeeded since.
     fn is_ruled_out_by_oom(&self, profile: ProfileId) -> bool {
         let Some(oom) = self.oom else {
             return false;
@@ -50,7 +54,8 @@ impl GateRules<'_> {
         self.gpu[profile].memory_slices <= oom.memory_slices && !self.survived_oom(profile)
     }
 
-    /// Whether the profile is larger than the one that ran out, has the same memory, and has succeeded since.
+    /// Whether the profile is larger than the one that ran out, has the same memory, and has succeeded since. False if
+    /// no run ran out.
     fn survived_oom(&self, profile: ProfileId) -> bool {
         let Some(oom) = self.oom else {
             return false;
@@ -59,8 +64,9 @@ impl GateRules<'_> {
         self.history.survived_beside(&oom, size)
     }
 
-    /// A proof holds for its own size and all larger ones. It also holds for a smaller size that has the same memory
-    /// slices, unless that is known to lack the proof's peak.
+    /// Whether the successful run in `proof` shows that this profile has enough memory. The profile must have at least
+    /// that run's memory slices. If it is a smaller size, it must also not be known to have less than that run's peak.
+    /// False without such a run.
     fn is_proven(&self, profile: ProfileId) -> bool {
         let Some(proof) = self.proof else {
             return false;
@@ -71,8 +77,8 @@ impl GateRules<'_> {
         self.gpu.size_of(profile) >= proof.size || !self.is_known_to_lack(profile, proof.peak)
     }
 
-    /// Whether the profile is known to have less than the sure need with headroom. No headroom is asked of a size that
-    /// the job has filled and still worked on.
+    /// Whether the profile is known to have less memory than the job surely needs, with headroom. No headroom is asked
+    /// of a size that the job has filled and still worked on. False if the need or the profile's memory is unknown.
     fn lacks_sure_need(&self, profile: ProfileId) -> bool {
         let need = if self.history.filled_and_worked_on(self.gpu.size_of(profile)) {
             self.sure_need
@@ -86,7 +92,7 @@ impl GateRules<'_> {
         peak.map(|peak| peak * (1.0 + self.headroom))
     }
 
-    /// False if the need or the profile's memory is unknown.
+    /// Whether the profile has less memory than `need`. False if either is unknown.
     fn is_known_to_lack(&self, profile: ProfileId, need: Option<f64>) -> bool {
         match (need, self.usable_mib[profile]) {
             (Some(need), Some(usable)) => need > usable,
@@ -94,7 +100,8 @@ impl GateRules<'_> {
         }
     }
 
-    /// False if the need is unknown, or nothing is known of the profile's memory.
+    /// Whether the memory that the profile surely has covers `need`. False if the need is unknown, or nothing is known
+    /// of the profile's memory.
     fn is_known_to_hold(&self, profile: ProfileId, need: Option<f64>) -> bool {
         match (need, self.least_usable_mib(profile)) {
             (Some(need), Some(usable)) => need <= usable,
@@ -102,8 +109,9 @@ impl GateRules<'_> {
         }
     }
 
-    /// The memory that a profile surely has. One with no known figure has at least that of any profile with no more
-    /// memory slices, and a cautious part of what its name says.
+    /// Returns the memory that a profile surely has. If its own figure is unknown, that is the most of any profile with
+    /// no more memory slices, each by its known figure or else by a cautious reading of its name. None if none of them
+    /// has either.
     fn least_usable_mib(&self, profile: ProfileId) -> Option<f64> {
         if let Some(known) = self.usable_mib[profile] {
             return Some(known);

@@ -16,13 +16,13 @@ use crate::{
     },
 };
 
-/// None if no run has a peak.
+/// Returns the highest memory peak of the runs. None if no run has a peak.
 fn highest_peak<'a>(uses: impl Iterator<Item = &'a MemoryUse<'a>>) -> Option<f64> {
     uses.filter_map(|each| each.peak).reduce(f64::max)
 }
 
-/// Whether a run of unknown outcome may have been a crash, for being shorter than `least_s` or of unknown length.
-/// False if no run gives a length to compare with.
+/// Whether a run may have been a crash, for being shorter than `least_s` or of unknown length. False if `least_s` is
+/// None, since there is then nothing to compare with.
 fn may_have_ended_early(run: &Run, least_s: Option<f64>) -> bool {
     match (run.duration_s.get(), least_s) {
         (Some(seconds), Some(least_s)) => seconds < least_s,
@@ -42,6 +42,8 @@ pub(super) struct MemoryHistory<'a> {
 }
 
 impl<'a> MemoryHistory<'a> {
+    /// Pairs each run's memory peak, multiplied by the setting's clients, with the memory that its instance had: what
+    /// its node reported, or else the profile's `usable_mib`. A peak of zero counts as unknown.
     pub fn new(evidence: &Evidence<'a>, usable_mib: &PerProfile<Option<f64>>) -> Self {
         let gpu = evidence.gpu;
         // A run is one process, and each of its fellow clients needs as much.
@@ -75,25 +77,25 @@ impl<'a> MemoryHistory<'a> {
         self.recent.iter().chain(&self.outdated)
     }
 
-    /// The recent runs that prove their sizes.
+    /// Returns the recent runs that show that their size has enough memory, by completing or by working for a day.
     fn proofs(&self) -> impl Iterator<Item = &MemoryUse<'a>> {
         self.recent.iter().filter(|each| each.proves_its_size())
     }
 
-    /// The runs that ever succeeded with no more than so many memory slices.
+    /// Returns the runs, recent or outdated, that succeeded on a size with at most this many memory slices.
     fn successes_within(&self, memory_slices: u32) -> impl Iterator<Item = &MemoryUse<'a>> {
         self.recent_and_outdated()
             .filter(move |each| each.proves_its_size() && each.memory_slices <= memory_slices)
     }
 
-    /// The recent runs whose peak is above an amount or, if that is unknown, all that have a peak.
+    /// Returns the recent runs whose peak is above `mib` or, if that is unknown, all that have a peak.
     pub fn that_may_exceed(&self, mib: Option<f64>) -> Vec<&MemoryUse<'a>> {
         let recent = self.recent.iter();
         recent.filter(|each| each.may_exceed(mib)).collect()
     }
 
-    /// The latest run on each size that ran out of memory. One of a lighter setting counts only if this setting has
-    /// never succeeded with so little.
+    /// Returns, for each size, the latest run that ran out of memory there. A run at a lighter setting counts only if
+    /// this setting has never succeeded with that much memory or less. Undated runs count as the oldest.
     fn latest_ooms(&self) -> impl Iterator<Item = &MemoryUse<'a>> {
         let of_this_setting = self
             .recent_and_outdated()
@@ -109,8 +111,8 @@ impl<'a> MemoryHistory<'a> {
             .into_values()
     }
 
-    /// The largest run that ran out of memory, and that no later run has answered by succeeding with no more.
-    /// None if there is no such run.
+    /// Returns the out-of-memory run on the size with the most memory, leaving out any after which a run succeeded with
+    /// no more memory. An undated success is never after anything. None if no such run is left.
     pub fn standing_oom(&self) -> Option<MemoryUse<'a>> {
         let is_answered = |oom: &MemoryUse| {
             self.successes_within(oom.memory_slices)
@@ -122,8 +124,9 @@ impl<'a> MemoryHistory<'a> {
             .copied()
     }
 
-    /// Whether `size` is larger than `oom`'s, has the same memory, and has a success that is no older than `oom`.
-    /// ParvaGPU has a setting that ran out on 3g and completed on 4g.
+    /// Whether `size` is larger than the one on which `oom` ran out of memory, has the same memory slices, and has a
+    /// recent success that is no older than `oom`. This does happen: in ParvaGPU's data, a setting ran out on 3g and
+    /// completed on 4g.
     pub fn survived_beside(&self, oom: &MemoryUse, size: Size) -> bool {
         if size <= oom.size {
             return false;
@@ -140,26 +143,29 @@ impl<'a> MemoryHistory<'a> {
         highest_peak(recent.filter(|each| each.run.outcome != Outcome::Oom))
     }
 
-    /// The highest peak that preallocation cannot explain, which the job needs at least. None if there is none.
+    /// Returns the memory that the job surely needs: the highest peak of the recent runs that did not fill their
+    /// memory, since preallocation cannot explain such a peak. None if no such run has a peak.
     pub fn sure_need(&self) -> Option<f64> {
-        highest_peak(self.recent.iter().filter(|each| !each.filled()))
+        highest_peak(self.recent.iter().filter(|each| !each.filled_its_memory()))
     }
 
-    /// The peaks of the runs that did work, without those that may only be what an allocator took.
+    /// Returns the memory peaks of the recent runs that did not crash. A run that filled its memory is left out, since
+    /// its peak may be only what an allocator reserved.
     pub fn peaks_of_working_runs(&self) -> impl Iterator<Item = f64> {
         self.recent
             .iter()
-            .filter(|each| each.run.outcome.did_work() && !each.filled())
+            .filter(|each| each.run.outcome.did_work() && !each.filled_its_memory())
             .filter_map(|each| each.peak)
     }
 
-    /// The highest peak from before the workload's speed changed. Runs that are quicker now may be smoke tests, so
-    /// that peak stands until a smaller size is proven.
+    /// Returns the highest memory peak from before the workload's speed changed, or None if there is none. It still
+    /// matters because runs that are quicker now may be smoke tests.
     pub fn earlier_peak(&self) -> Option<f64> {
         highest_peak(self.outdated.iter())
     }
 
-    /// The length below which a run is taken for a crash. None if no real run that did work has a length.
+    /// Returns the duration below which a run is taken for a crash: [`CRASHED_EARLY`] of the median duration of the
+    /// recent runs, trials and crashes aside. None if none of those has a duration.
     fn least_whole_run_s(&self) -> Option<f64> {
         let durations = self
             .recent
@@ -169,8 +175,8 @@ impl<'a> MemoryHistory<'a> {
         Some(CRASHED_EARLY * Sorted::new(durations)?.above(0.5))
     }
 
-    /// Whether some run that has a peak was watched to its end. A crash, or a trial cut short, may have stopped before
-    /// its peak.
+    /// Whether some recent run has a memory peak that covers the whole job. A run does not count if it crashed, has an
+    /// unknown outcome and may have ended early, is a trial that was cut short, or was observed only in part.
     pub fn has_peak_of_whole_run(&self) -> bool {
         let least_s = LazyCell::new(|| self.least_whole_run_s());
         self.recent.iter().any(|each| {
@@ -185,15 +191,16 @@ impl<'a> MemoryHistory<'a> {
         })
     }
 
-    /// Whether a run that worked on `size` filled it.
+    /// Whether a recent run on `size` filled its memory and did not crash.
     pub fn filled_and_worked_on(&self, size: Size) -> bool {
-        self.recent
-            .iter()
-            .any(|each| each.size == size && each.filled() && each.run.outcome.did_work())
+        self.recent.iter().any(|each| {
+            each.size == size && each.filled_its_memory() && each.run.outcome.did_work()
+        })
     }
 
-    /// The run that proves the smallest size, and the latest in a tie. The run must have had more memory than `oom`,
-    /// and not be outgrown by any of the `large_runs`. None if there is no such run.
+    /// Returns the recent successful run on the size with the least memory, and the latest in a tie. The run must have
+    /// had more memory than `oom`, if there is one, and none of the `large_runs` may show that the job needs more than
+    /// it had. None if there is no such run.
     pub fn smallest_proof(
         &self,
         oom: Option<MemoryUse>,

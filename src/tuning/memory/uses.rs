@@ -16,7 +16,7 @@ const NEARLY_ALL: f64 = 0.95;
 /// Serving this long proves a memory size.
 const DAY_S: f64 = 86_400.0;
 
-/// The memory that the run's node reported for its instance. A zero is unknown.
+/// Returns the memory that the run's node reported for its instance. None if it reported none, or zero.
 pub(super) fn reported_mib(run: &Run) -> Option<f64> {
     run.memory_total_mib.get().filter(|mib| *mib > 0.0)
 }
@@ -34,16 +34,20 @@ pub(super) struct MemoryUse<'a> {
 }
 
 impl MemoryUse<'_> {
-    fn part_taken(&self) -> Option<f64> {
+    /// Returns the run's memory peak as a fraction of the memory that its instance had. None if either is unknown.
+    fn fraction_of_memory_taken(&self) -> Option<f64> {
         Some(self.peak? / self.given?)
     }
 
-    /// Whether the run took so much of its memory that it may only have preallocated. False if that part is unknown.
-    pub fn filled(&self) -> bool {
-        self.part_taken().is_some_and(|part| part >= FILLED)
+    /// Whether the run's peak was at least [`FILLED`] of its instance's memory, so that it may only have preallocated.
+    /// False if either amount is unknown.
+    pub fn filled_its_memory(&self) -> bool {
+        self.fraction_of_memory_taken()
+            .is_some_and(|part| part >= FILLED)
     }
 
-    /// Whether the run's peak is above an amount. An unknown amount may be less than any peak. False without a peak.
+    /// Whether the run's memory peak is above `mib`. True if `mib` is unknown and the run has a peak, and false if it
+    /// has no peak.
     pub fn may_exceed(&self, mib: Option<f64>) -> bool {
         match (self.peak, mib) {
             (Some(peak), Some(mib)) => peak > mib,
@@ -52,10 +56,13 @@ impl MemoryUse<'_> {
         }
     }
 
-    /// Whether this and a run on a `larger` size took the same large part of what they had, as an allocator does.
-    /// False if either part is unknown.
-    fn filled_like(&self, larger: &Self) -> bool {
-        let (Some(ours), Some(theirs)) = (self.part_taken(), larger.part_taken()) else {
+    /// Whether this run and one on a `larger` size both filled their memory, and to about the same fraction, as an
+    /// allocator does that reserves a fixed fraction of any device. False if either fraction is unknown.
+    fn filled_same_fraction_as(&self, larger: &Self) -> bool {
+        let (Some(ours), Some(theirs)) = (
+            self.fraction_of_memory_taken(),
+            larger.fraction_of_memory_taken(),
+        ) else {
             return false;
         };
         let most_growth = if theirs >= NEARLY_ALL {
@@ -63,16 +70,20 @@ impl MemoryUse<'_> {
         } else {
             SAME_PART
         };
-        self.filled() && larger.filled() && (-CONTEXT_PART..=most_growth).contains(&(theirs - ours))
+        self.filled_its_memory()
+            && larger.filled_its_memory()
+            && (-CONTEXT_PART..=most_growth).contains(&(theirs - ours))
     }
 
-    /// A dated run counts as later than an undated one, and an undated run as later than none.
+    /// Whether this run started after `other`. An undated run counts as older than every dated one, and two undated
+    /// runs as equally old.
     pub fn started_after(&self, other: &Self) -> bool {
         Recency::of_start(self.run) > Recency::of_start(other.run)
     }
 
-    /// Whether the run shows that its size has enough memory: it completed, or is known to have worked for a day.
-    /// A trial must also be of the whole job, have ended, and have a peak, which shows that it was on the device.
+    /// Whether the run shows that its size has enough memory: it completed, or is known to have run for a day without
+    /// crashing. A trial must also have ended, have a peak, which shows that it was on the device, and state no `work`,
+    /// which would mark it as shortened.
     pub fn proves_its_size(&self) -> bool {
         let run = self.run;
         if run.is_trial() {
@@ -85,8 +96,12 @@ impl MemoryUse<'_> {
         run.outcome == Outcome::Ok || (run.outcome.did_work() && lasted_a_day)
     }
 
-    /// Whether `other` needed more than this run was given, in a way that an allocator taking what is there does not
-    /// explain. False if either amount is unknown. `least_need` is the lowest peak of any run that proves its size.
+    /// Whether `other`, on a size with more memory, took more than this run was given, and really needed it. It did if
+    /// this run was a smaller job that left memory free, or if `other` is later and the two did not just fill the same
+    /// fraction of their memory. False if `other`'s peak or this run's memory is unknown.
+    ///
+    /// If this run has no peak, it counts as a smaller job if `other` left memory free and `least_need` would have
+    /// fitted here. `least_need` is the lowest peak of any successful run, and an unknown one does not fit.
     pub fn is_outgrown_by(&self, other: &Self, least_need: Option<f64>) -> bool {
         let (Some(others_peak), Some(given)) = (other.peak, self.given) else {
             return false;
@@ -95,13 +110,13 @@ impl MemoryUse<'_> {
             return false;
         }
         let was_smaller_job = if self.peak.is_some() {
-            !self.filled()
+            !self.filled_its_memory()
         } else {
             // A run with no peak may have been the workload's smallest job.
             let smallest_job_fits = least_need.is_some_and(|need| need <= given);
-            smallest_job_fits && !other.filled()
+            smallest_job_fits && !other.filled_its_memory()
         };
-        let has_grown_since = other.started_after(self) && !self.filled_like(other);
+        let has_grown_since = other.started_after(self) && !self.filled_same_fraction_as(other);
         was_smaller_job || has_grown_since
     }
 }

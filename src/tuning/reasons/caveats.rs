@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// The most important come first.
+/// Returns everything in a workload's runs that weakens its advice, the most important first.
 pub(super) fn of(assessment: &Assessment) -> Vec<Reason> {
     let evidence = assessment.evidence;
     let mut caveats = Vec::new();
@@ -53,7 +53,8 @@ pub(super) fn of(assessment: &Assessment) -> Vec<Reason> {
     caveats
 }
 
-/// For runs that differ in their work, where `--work` does not say which amount the durations are for.
+/// Returns a caveat that names the amount of work that the estimated durations are for. None if `--work` gave that
+/// amount, if durations are not scaled by work, or if no two runs differ in their work.
 fn assumed_work(assessment: &Assessment) -> Option<Reason> {
     if !assessment.speed.per_work || assessment.options.work.is_some() {
         return None;
@@ -67,6 +68,8 @@ fn assumed_work(assessment: &Assessment) -> Option<Reason> {
     })
 }
 
+/// Returns a caveat if the activity that the workload is sized by includes other jobs', or else if the workload shares
+/// its device today. None if neither holds.
 fn shared_device(evidence: &Evidence) -> Option<Reason> {
     let runs = preferring_own_activity(&evidence.all().collect_vec());
     let reads_others = runs
@@ -81,7 +84,8 @@ fn shared_device(evidence: &Evidence) -> Option<Reason> {
     }
 }
 
-/// Counts the runs whose counters are in doubt, that were seen only in part, and that timed out.
+/// Returns a caveat with a count for each kind of flawed run that the workload has: with doubtful counters, observed
+/// only in part, and timed out. Crashed runs are not counted.
 fn flawed_runs(evidence: &Evidence) -> Vec<Reason> {
     let working = || evidence.all().filter(|run| run.outcome.did_work());
     let doubtful = working()
@@ -114,7 +118,8 @@ fn has_only_unknown_endings(evidence: &Evidence) -> bool {
     has(Outcome::Unknown) && !has(Outcome::Ok)
 }
 
-/// The readings that most of the workload's runs have. None if no run has any.
+/// Returns the commonest combination of counters (SM or engine activity, with or without power) among the workload's
+/// runs. None if no run has either activity.
 pub(super) fn commonest_counters(evidence: &Evidence) -> Option<CountersUsed> {
     let used = evidence
         .all()

@@ -12,14 +12,15 @@ use crate::{
 /// Fewer hits than this are not worth a warning.
 const NOTABLE_HITS: f64 = 0.1;
 
-/// Why the workload belongs on a size, the deciding reason first. Empty if the size is no candidate.
+/// Returns why the workload belongs on a profile, the deciding reason first. Empty if the advice has no candidate for
+/// the profile.
 pub(crate) fn deciding(advice: &Advice, gpu: &Gpu, profile: ProfileId) -> Vec<Reason> {
     let Some(slice) = advice.candidate(&gpu[profile].name) else {
         return Vec::new();
     };
     let is_current = slice.profile == advice.current_profile;
     let mut reasons = Vec::new();
-    if is_smaller(advice, slice) && advice.reasons.took_more_since_proof {
+    if is_smaller_than_current(advice, slice) && advice.reasons.took_more_since_proof {
         // A summary shows only the first reason, and a job that has really grown would be killed.
         reasons.extend(preallocation(advice, slice, profile));
     }
@@ -40,7 +41,8 @@ pub(crate) fn deciding(advice: &Advice, gpu: &Gpu, profile: ProfileId) -> Vec<Re
     reasons
 }
 
-/// What else to know of running on a size, the most important first.
+/// Returns what else to know about running the workload on a profile, the most important first. Empty if the advice has
+/// no candidate for the profile.
 pub(crate) fn caveats(advice: &Advice, gpu: &Gpu, profile: ProfileId) -> Vec<Reason> {
     let Some(slice) = advice.candidate(&gpu[profile].name) else {
         return Vec::new();
@@ -68,7 +70,8 @@ pub(crate) fn caveats(advice: &Advice, gpu: &Gpu, profile: ProfileId) -> Vec<Rea
     reasons
 }
 
-/// None where a size has no bursts, or does not slow them.
+/// Returns a caveat that says how much longer bursts of work take on `slice`. None if the workload has no estimate of
+/// bursts, or the slice does not slow them.
 pub(crate) fn bursts(slice: &Candidate, profile: ProfileId) -> Option<Reason> {
     let slowdown = slice.burst_slowdown()?;
     if slowdown <= 1.0 {
@@ -81,14 +84,18 @@ fn is_advised(advice: &Advice, slice: &Candidate) -> bool {
     advice.profile.as_ref() == Some(&slice.profile)
 }
 
-fn is_smaller(advice: &Advice, slice: &Candidate) -> bool {
+/// Whether `slice` is a smaller share of the GPU than the current profile. False if the current profile is no
+/// candidate.
+fn is_smaller_than_current(advice: &Advice, slice: &Candidate) -> bool {
     advice
         .current()
         .is_some_and(|current| slice.share < current.share)
 }
 
-/// What speaks against the next smaller size. None unless `slice` is the advised one and the workload is not at risk:
-/// for any other size, the site or the risk is the reason.
+/// Returns what speaks against the next size below `slice`, or that `slice` is the smallest there is.
+///
+/// Returns None if that next size qualifies, or if a service with a rate is on the smallest size. Also returns None if
+/// `slice` is not the advised size or the workload is at risk, since the site or the risk is then the reason.
 fn why_no_smaller(advice: &Advice, slice: &Candidate, profile: ProfileId) -> Option<Reason> {
     if !is_advised(advice, slice) || advice.is_at_risk() {
         return None;
@@ -117,7 +124,8 @@ fn why_no_smaller(advice: &Advice, slice: &Candidate, profile: ProfileId) -> Opt
     Some(next.reason)
 }
 
-/// For a size that a run has proved, although it has less memory than the job once took.
+/// Returns a caveat if `slice` is judged to have enough memory although it has less than the job's peak, because that
+/// peak may be only what an allocator reserved. None otherwise, or if the peak or the slice's memory is unknown.
 fn preallocation(advice: &Advice, slice: &Candidate, profile: ProfileId) -> Option<Reason> {
     let peak_mib = advice.peak_memory_mib?;
     let usable_mib = slice.usable_memory_mib.get()?;
@@ -131,7 +139,9 @@ fn preallocation(advice: &Advice, slice: &Candidate, profile: ProfileId) -> Opti
     })
 }
 
-/// For an LLM server whose cache would shrink. The cache's use leaves out the prefixes that it keeps for later requests.
+/// Returns a caveat if an LLM server's cache would be smaller on `slice`, and at least [`NOTABLE_HITS`] of its prompt
+/// tokens come from that cache. The measured use of a cache leaves out the prefixes that it keeps for later requests.
+/// None otherwise, or if the hit rate or either cache size is unknown.
 fn lost_hits(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     let hit_part = advice.reasons.prefix_hits.get()?;
     let cache_today = advice.current()?.llm()?.cache_tokens?;
@@ -146,10 +156,11 @@ fn lost_hits(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     }
 }
 
-/// For a smaller size that is so slow that it uses more GPU time.
+/// Returns a caveat if `slice` is smaller than the current profile, but so slow that the job uses more GPU time there.
+/// None otherwise, or if the saving is unknown.
 fn costs_more(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     let part_savable = slice.part_savable.get()?;
-    if part_savable >= 0.0 || !is_smaller(advice, slice) {
+    if part_savable >= 0.0 || !is_smaller_than_current(advice, slice) {
         return None;
     }
     Some(Reason::CostsMore {
@@ -157,7 +168,8 @@ fn costs_more(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     })
 }
 
-/// For an estimate that rests on no run of another size.
+/// Returns a caveat if the speed on `slice` is estimated only from activity counters, or by assuming linear scaling.
+/// None if it rests on timed runs.
 fn weak_basis(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     match slice.basis {
         Basis::Counters => Some(Reason::FromCounters {
@@ -169,7 +181,8 @@ fn weak_basis(advice: &Advice, slice: &Candidate) -> Option<Reason> {
     }
 }
 
-/// Where a size's memory comes from, if neither the catalog nor a run gives it.
+/// Returns a caveat if the memory of `slice` is only guessed from the profile's name, or comes from the site's listing.
+/// None if the catalog or a run gives it, or if not even the name does.
 fn source_of_memory(gpu: &Gpu, slice: &Candidate, profile: ProfileId) -> Option<Reason> {
     let Some(usable_mib) = slice.usable_memory_mib.get() else {
         let usable_mib = gpu[profile].cautious_memory_mib()?;

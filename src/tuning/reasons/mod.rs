@@ -34,7 +34,8 @@ pub(crate) struct WorkloadReasons {
 }
 
 impl WorkloadReasons {
-    /// For a workload that was sized. `leading` are the reasons that were known before that.
+    /// Collects the reasons of a workload that was sized. `leading` are the reasons that were found before sizing, and
+    /// stay first. `not_firm` is why the advice is only something to try, or None if it is firm.
     pub(super) fn of(
         assessment: &Assessment,
         mut leading: Vec<Reason>,
@@ -49,7 +50,7 @@ impl WorkloadReasons {
             caveats,
             not_firm,
             need_mib: assessment.memory.need_mib.into(),
-            fills_memory: assessment.memory.filled,
+            fills_memory: assessment.memory.peak_may_be_preallocated,
             took_more_since_proof: assessment.memory.took_more_since_proof,
             counters: caveats::commonest_counters(assessment.evidence),
             widening: TrackRecord::factor_on_an_eighth(assessment.options.widening),
@@ -58,7 +59,8 @@ impl WorkloadReasons {
     }
 }
 
-/// For a workload that worked on a larger size, and has only failed on its current one.
+/// Returns a reason if the workload has worked on a larger size, and every run on its current size failed. None
+/// otherwise, or if the current size has no runs.
 fn fails_here(evidence: &Evidence) -> Option<Reason> {
     if evidence.reference <= evidence.current_size() {
         return None;
@@ -69,7 +71,8 @@ fn fails_here(evidence: &Evidence) -> Option<Reason> {
     })
 }
 
-/// How many replicas serve a rate on the least GPU. None if no measured option does.
+/// Returns a reason that says how many replicas of which profile serve the service's rate on the fewest GPUs. None if
+/// it has no rate, or no measured option meets the target.
 pub(super) fn replicas(gpu: &Gpu, service: &Service) -> Option<Reason> {
     let option = service.cheapest()?;
     Some(Reason::Replicas {

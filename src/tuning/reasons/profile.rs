@@ -10,7 +10,8 @@ use crate::{
     tuning::{advice::is_named_like_vllm, assessment::Assessment},
 };
 
-/// The one reason that says most about a profile. A certain obstacle comes before an open question.
+/// Returns the one reason that best says why a profile will do, or will not. A rule that excludes the profile comes
+/// first, then too little memory, then a missed target, and then an unknown need for memory.
 pub(crate) fn reason_for(assessment: &Assessment, profile: ProfileId) -> Reason {
     if let Some(reason) = assessment.reason_to_rule_out(profile) {
         return reason;
@@ -26,6 +27,9 @@ pub(crate) fn reason_for(assessment: &Assessment, profile: ProfileId) -> Reason 
     }
 }
 
+/// Returns how a profile's speed compares with the workload's tightest limit: it meets the limit, is only assumed, is
+/// expected to meet it but with a bound that does not, or is too slow. An LLM server's missed limit on token times
+/// comes first. If the limit has no estimate, the reason is that every run timed out.
 fn speed_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
     if let Some(reason) = assessment.missed_token_limit(profile) {
         return reason;
@@ -45,7 +49,8 @@ fn speed_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
     }
 }
 
-/// A profile's figures against its tightest limit, and what they rest on. None if that limit's metric has no estimate.
+/// Returns a profile's expected and worst figures beside its tightest limit, and what the estimate rests on. None if
+/// there is no limit, or that limit's metric has no estimate.
 fn check_speed(assessment: &Assessment, profile: ProfileId) -> Option<(SpeedCheck, Basis)> {
     let limit = assessment.tightest_limit(profile)?;
     let estimate = assessment.estimate(limit.metric, profile)?;
@@ -58,7 +63,9 @@ fn check_speed(assessment: &Assessment, profile: ProfileId) -> Option<(SpeedChec
     Some((speed, estimate.basis))
 }
 
-/// Why a profile does not pass the memory gate.
+/// Returns why a profile is not known to have enough memory, by the first that applies: a run ran out with no less, an
+/// LLM server's cache will not do, the profile is too small, the peak may be preallocated, the profile's memory is
+/// unknown, or the peak is unknown. The profile must have failed the memory gate.
 fn memory_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
     let gpu = assessment.evidence.gpu;
     let memory = &assessment.memory;
@@ -79,12 +86,12 @@ fn memory_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
     if memory.verdicts[profile] == Memory::TooSmall
         && let Some(usable_mib) = memory.usable_mib[profile]
     {
-        return too_small(assessment, profile, usable_mib);
+        return too_small_reason(assessment, profile, usable_mib);
     }
-    if memory.filled
+    if memory.peak_may_be_preallocated
         && let Some(peak_mib) = memory.peak_mib
     {
-        return filled(assessment, peak_mib);
+        return filled_memory_reason(assessment, peak_mib);
     }
     if memory.usable_mib[profile].is_none() && memory.need_mib.is_some() {
         return Reason::UsableMemoryUnknown { profile };
@@ -92,7 +99,9 @@ fn memory_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
     Reason::PeakUnknown { profile }
 }
 
-fn too_small(assessment: &Assessment, profile: ProfileId, usable_mib: f64) -> Reason {
+/// Returns which need the `usable_mib` of a profile that is too small falls short of: the declared memory if that is
+/// more, and otherwise the peak with headroom. Without a peak, the reason is that the peak is unknown.
+fn too_small_reason(assessment: &Assessment, profile: ProfileId, usable_mib: f64) -> Reason {
     let memory = &assessment.memory;
     if let Some(declared_mib) = memory.declared_mib
         && declared_mib > usable_mib
@@ -114,8 +123,9 @@ fn too_small(assessment: &Assessment, profile: ProfileId, usable_mib: f64) -> Re
     }
 }
 
-/// For a job whose peak may be only what it was given.
-fn filled(assessment: &Assessment, peak_mib: f64) -> Reason {
+/// Returns the reason for a workload whose peak filled its memory, and so may be only what it reserved and not what it
+/// needs. A service, or a workload named like vLLM, gets the wording for servers.
+fn filled_memory_reason(assessment: &Assessment, peak_mib: f64) -> Reason {
     let evidence = assessment.evidence;
     let any_run = evidence.all().next();
     let may_be_a_server = evidence.traits.kind == Kind::Service

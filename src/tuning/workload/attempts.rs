@@ -8,8 +8,8 @@ use itertools::Itertools;
 use super::chains::chains;
 use crate::model::{Outcome, Run, counter::Counter};
 
-/// Each job's last attempt, and the seconds that its time limit would have to cover if nothing interrupted the job.
-/// A job is left out if the length of its last attempt is unknown.
+/// Returns each job's last attempt, with the seconds that its time limit would have to cover if nothing interrupted the
+/// job. A job is left out if the length of its last attempt is unknown.
 pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&'a Run, f64)> {
     let mut seconds = runs.iter().map(|run| run.duration_s.get()).collect_vec();
     let may_have_attempts = runs
@@ -23,8 +23,8 @@ pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&
             if let Some(of_last) = &mut seconds[last] {
                 *of_last += interrupted_s(runs, earlier, &runs[last]);
             }
-            for place in earlier {
-                seconds[*place] = None;
+            for index in earlier {
+                seconds[*index] = None;
             }
         }
     }
@@ -33,12 +33,13 @@ pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&
         .filter_map(|(run, seconds)| Some((run.as_ref(), seconds?)))
 }
 
-/// The seconds of work in a job's `earlier` attempts that would have been part of the `last` without interruptions.
+/// Returns the seconds of work in a job's `earlier` attempts that the `last` would have had to do without
+/// interruptions. `earlier` holds indices into `runs`, and must be sorted oldest first.
 ///
 /// Only attempts on the same profile and of known length count. A job that is resumed after each timeout needs only
 /// what came after its last timeout.
 fn interrupted_s(runs: &[Cow<Run>], earlier: &[usize], last: &Run) -> f64 {
-    let newest_first = earlier.iter().rev().map(|place| &runs[*place]);
+    let newest_first = earlier.iter().rev().map(|index| &runs[*index]);
     newest_first
         .take_while(|run| run.outcome != Outcome::Timeout)
         .filter(|run| run.profile == last.profile)
@@ -46,8 +47,9 @@ fn interrupted_s(runs: &[Cow<Run>], earlier: &[usize], last: &Run) -> f64 {
         .sum()
 }
 
-/// Shortens each run by the time in which it was suspended, or whose work was thrown away. A run that does not give
-/// that time stays as it is.
+/// Shortens each run's duration by the time in which it was suspended, or whose work was thrown away, and its observed
+/// and idle times in proportion. A run stays as it is if it does not give that time, or if it did not crash and yet
+/// claims to have lost all of its time.
 pub(super) fn leave_out_lost_time(runs: &mut [Cow<Run>]) {
     for run in runs {
         let (Some(lasting_s), Some(held_s)) = (run.lasting_work_s(), run.duration_s.get()) else {
@@ -67,7 +69,8 @@ pub(super) fn leave_out_lost_time(runs: &mut [Cow<Run>]) {
     }
 }
 
-/// Puts one run in place of each job's attempts. Returns true if any job had several.
+/// Replaces the attempts of each job that took several by one run for the whole job, and returns whether there was any
+/// such job. The order of the runs is not kept.
 pub(super) fn join(runs: &mut Vec<Cow<Run>>) -> bool {
     if runs.iter().all(|run| run.outcome == Outcome::Ok) {
         return false;
@@ -78,18 +81,23 @@ pub(super) fn join(runs: &mut Vec<Cow<Run>>) -> bool {
     }
     let mut jobs = Vec::new();
     for chain in &chains {
-        let attempts = chain.iter().map(|place| Run::clone(&runs[*place]));
+        let attempts = chain.iter().map(|index| Run::clone(&runs[*index]));
         jobs.extend(whole_job(attempts.collect()));
     }
     // From the back, so that a removal moves no run that is still to be removed.
-    for place in chains.into_iter().flatten().sorted().rev() {
-        runs.swap_remove(place);
+    for index in chains.into_iter().flatten().sorted().rev() {
+        runs.swap_remove(index);
     }
     runs.extend(jobs.into_iter().map(Cow::Owned));
     true
 }
 
-/// The last attempt, with the length and the readings of all. None if there are no attempts.
+/// Merges a job's `attempts`, which must be sorted oldest first, into one run. It has the last attempt's outcome and
+/// other fields, the first one's start, the highest memory peak, the summed times and the mean counters. A sum is
+/// unknown if any attempt lacks that time.
+///
+/// If the attempts had different profiles, only the peak is merged, and the duration is unknown. None if there are no
+/// attempts.
 fn whole_job(mut attempts: Vec<Run>) -> Option<Run> {
     let mut job = attempts.last()?.clone();
     let peaks = attempts.iter().filter_map(|run| run.memory_used_mib.get());
@@ -116,7 +124,8 @@ fn sum_if_all_known(attempts: &[Run], read: impl Fn(&Run) -> Option<f64>) -> Opt
     attempts.iter().map(read).sum()
 }
 
-/// The mean of a counter over the time of the attempts that have both it and a length. None if they have no time.
+/// Returns the mean of a counter over the attempts, weighted by their durations. An attempt that lacks either is left
+/// out. None if no time is left.
 fn mean_over(attempts: &mut [Run], counter: Counter) -> Option<f64> {
     let mut weighted_sum = 0.0;
     let mut total_s = 0.0;

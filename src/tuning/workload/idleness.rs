@@ -27,7 +27,9 @@ fn has_sign_of_use(run: &Run) -> bool {
     run.outcome == Outcome::Oom || known.any(|value| value > 0.0)
 }
 
-/// Counts the gaps in which a workload's runs held a GPU without work. None if no run is known to have had one.
+/// Counts a workload's gaps, which are long stretches in which a run held a GPU without work, and how many of them
+/// ended in more work. A run that had gaps but no count of them is counted in `runs` instead. None if no run with known
+/// GPU time had a gap.
 pub(crate) fn of(gpu: &Gpu, recorded: &[&Run]) -> Option<Idleness> {
     let had_gap =
         |run: &&Run| run.gap_part() > 0.0 && run.gpu_seconds(gpu).is_some_and(|held| held > 0.0);

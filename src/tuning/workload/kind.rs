@@ -10,7 +10,9 @@ use crate::{
     tuning::evidence::{current::preferring, recency::Recency, weight_s},
 };
 
-/// The kind of the workload that has these runs. Trials count only if there is nothing else.
+/// Returns the kind of the workload that has these runs: as recorded, or else by its name, or else by its behaviour. A
+/// batch job that spans GPUs today is distributed, and a distributed job that only ever ran one pod on one GPU is
+/// judged by its behaviour instead. Trials count only if there is nothing else.
 pub(super) fn of(runs: &[&Run]) -> Kind {
     let runs = preferring(runs, |run| !run.is_trial());
     match first_impression(&runs) {
@@ -20,7 +22,8 @@ pub(super) fn of(runs: &[&Run]) -> Kind {
     }
 }
 
-/// The kind by the first source that gives one, before it is checked against how many GPUs and pods the runs had.
+/// Returns the kind that the runs were recorded as, or else the one that their name suggests, or else the one that
+/// their behaviour shows. It is not yet checked against how many GPUs and pods the runs had.
 fn first_impression(runs: &[&Run]) -> Kind {
     if let Some(kind) = as_recorded(runs) {
         return kind;
@@ -31,7 +34,8 @@ fn first_impression(runs: &[&Run]) -> Kind {
     by_behaviour(runs)
 }
 
-/// The kind that most of the workload's time was recorded under. None if no run has a kind.
+/// Returns the kind that most of the workload's time was recorded under, leaving out runs without a kind. None if no
+/// run has one.
 fn as_recorded(runs: &[&Run]) -> Option<Kind> {
     let seconds_by_kind = runs
         .iter()
@@ -44,8 +48,8 @@ fn as_recorded(runs: &[&Run]) -> Option<Kind> {
     Some(kind)
 }
 
-/// The kind that the latest run's name suggests to its scheduler. None if it suggests none, or only a batch job, which
-/// may have any name.
+/// Returns the kind that the latest run's name suggests under its scheduler's conventions. None if there are no runs,
+/// or the name suggests nothing or only a batch job, which may have any name.
 fn by_name(runs: &[&Run]) -> Option<Kind> {
     // The scheduler and the job id only make the choice independent of the runs' order.
     let latest = runs
@@ -57,8 +61,8 @@ fn by_name(runs: &[&Run]) -> Option<Kind> {
     }
 }
 
-/// A workload is a batch job if any run has ended or has a time limit. Otherwise it is a session if it is known to be
-/// mostly idle, and a service if not.
+/// Tells a workload's kind from how its runs behave. It is a batch job if any run has ended or has a time limit.
+/// Otherwise it is a session if its runs today are known to be mostly idle, and a service if not.
 fn by_behaviour(runs: &[&Run]) -> Kind {
     let has_an_end =
         |run: &&Run| run.outcome != Outcome::Running || run.time_limit_s.get().is_some();

@@ -63,7 +63,12 @@ pub(crate) struct PreparedWorkload<'a> {
 }
 
 impl<'a> PreparedWorkload<'a> {
-    /// `from_file` is the workload's entry in the targets file. A kind that it gives overrides what the runs show.
+    /// Works out a workload's traits from its `recorded` runs, and prepares those for sizing. Odd runs are set aside.
+    /// If a slower device would not make the runs longer, their lengths are made not to count as speeds. Otherwise each
+    /// job's attempts are joined into one run.
+    ///
+    /// `from_file` is the workload's entry in the targets file, if it has one. A kind that it gives overrides what the
+    /// runs show.
     pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>) -> Self {
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
         let odd_widths = odd_runs::set_aside_odd_widths(&mut runs);
@@ -72,7 +77,7 @@ impl<'a> PreparedWorkload<'a> {
         let mut traits = WorkloadTraits {
             leaves_gpu_unused: idleness::leaves_gpu_unused(recorded),
             odd_runs: odd_widths,
-            unread: unread::among(recorded),
+            unread: unread::reason_among(recorded),
             ..traits_of_deployment(&borrowed(&runs), given_kind)
         };
         tenants::take_out_of_settings(&mut runs);
@@ -83,7 +88,8 @@ impl<'a> PreparedWorkload<'a> {
                 open_ended::forget_length(run, &traits);
             }
         } else {
-            traits.tightest_limit = time_limits::tightest(gpu, attempts::time_to_cover(&runs));
+            traits.tightest_limit =
+                time_limits::tightest_limit(gpu, attempts::time_to_cover(&runs));
             attempts::leave_out_lost_time(&mut runs);
             traits.takes_several_attempts = attempts::join(&mut runs);
             traits.odd_runs += odd_runs::set_aside_short_tries(&mut runs);
@@ -97,7 +103,8 @@ impl<'a> PreparedWorkload<'a> {
     }
 }
 
-/// The traits that say how a workload is deployed. The others are left at their defaults.
+/// Returns traits with only these set: the workload's kind, whether its pods run together, and its fraction of a shared
+/// device. Without a `given_kind`, the kind is told from the runs.
 fn traits_of_deployment(runs: &[&Run], given_kind: Option<Kind>) -> WorkloadTraits {
     WorkloadTraits {
         kind: given_kind.unwrap_or_else(|| kind::of(runs)),

@@ -18,7 +18,8 @@ use crate::{
 /// No profile is ten times as fast as another, so a run under this part of the usual length did less work.
 const SHORT_TRY: f64 = 0.1;
 
-/// Rewrites a run as a trial that failed, which says nothing of speed or of what the workload asks for.
+/// Rewrites a run as a failed trial without a time limit or a deadline, so that it says nothing of speed or of what the
+/// workload asks for. A run that ran out of memory keeps that outcome.
 fn set_aside(run: &mut Run) {
     run.scheduler = Some(TRIAL.into());
     if run.outcome != Outcome::Oom {
@@ -33,8 +34,9 @@ fn has_odd_width(run: &Run) -> bool {
     run.spans_gpus() || matches!(run.profile.as_str(), MIXED | SHARD)
 }
 
-/// Of the real runs with an odd width and those without, sets aside the sort that does not prevail.
-/// Returns how many runs were set aside.
+/// Splits the runs that are not trials in two: those with an odd width (several whole GPUs, mixed profiles or shards),
+/// and the rest. The group that does not describe the workload today is rewritten as failed trials, so that it does not
+/// decide the sizing. Returns how many runs were rewritten.
 pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
     if !runs.iter().any(|run| has_odd_width(run)) {
         return 0;
@@ -60,7 +62,8 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
     count
 }
 
-/// The duration of a real, dated run that ended by itself. None for any other, and for one that says its own `work`.
+/// Returns a run's duration, if it can be compared with other runs'. None for a trial, an undated run, a run that
+/// states its own `work`, and one whose outcome is neither success nor unknown.
 fn comparable_length(run: &Run) -> Option<f64> {
     let ended_by_itself = matches!(run.outcome, Outcome::Ok | Outcome::Unknown);
     if !ended_by_itself || run.is_trial() || run.started_at.is_none() || run.work.get().is_some() {
@@ -69,8 +72,9 @@ fn comparable_length(run: &Run) -> Option<f64> {
     run.duration_s.get()
 }
 
-/// Sets aside a profile's only one or two runs, if they are far shorter than the runs on the workload's usual profiles.
-/// Returns how many runs were set aside.
+/// Rewrites short tries as failed trials, and returns how many there were. A short try is on a profile that has fewer
+/// than [`STREAK`] runs, and lasted under [`SHORT_TRY`] of the median duration on the other, usual profiles. Undated
+/// runs are never tries, and without a usual duration nothing is changed.
 pub(super) fn set_aside_short_tries(runs: &mut [Cow<Run>]) -> usize {
     let has_one_profile = runs.iter().map(|run| &run.profile).all_equal();
     if has_one_profile || runs.iter().all(|run| run.started_at.is_none()) {

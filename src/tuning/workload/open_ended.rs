@@ -12,8 +12,9 @@ use crate::{
 /// A session counts as working for at least this part of its time. One that has hardly worked so far may still do so.
 const LEAST_WORKING_PART: f64 = 0.05;
 
-/// The part of a session's whole time in which it works, over the runs that used their GPU.
-/// None for another kind, or if no such run has both a length and an idle time.
+/// Returns the fraction of a session's whole time in which it works, over the runs that used their GPU, and at least
+/// [`LEAST_WORKING_PART`]. None for another kind of workload, or if no such run has both a length above 0 and an idle
+/// time.
 pub(super) fn working_part(runs: &[&Run], kind: Kind) -> Option<f64> {
     if kind != Kind::Session {
         return None;
@@ -34,10 +35,11 @@ pub(super) fn working_part(runs: &[&Run], kind: Kind) -> Option<f64> {
     Some((working_s / all_s).max(LEAST_WORKING_PART))
 }
 
-/// Rewrites a run as one that is still going, so that neither its length nor its ending is taken for a speed.
+/// Rewrites a run as one that is still going, so that neither its length nor its ending is taken for a speed. If the
+/// workload's working time is known, the run's counters become means over its busy periods.
 ///
-/// Running out of memory stays what it is, and so does the crash of a service or a trial. A benchmark loses only its
-/// duration.
+/// A run is left unchanged if it ran out of memory, is a crash of a service or a trial, or is already running in a
+/// workload that uses its GPU. A run with a throughput or a latency loses only its duration.
 pub(super) fn forget_length(run: &mut Cow<Run>, traits: &WorkloadTraits) {
     let is_already_so = run.outcome == Outcome::Running && !traits.leaves_gpu_unused;
     if is_already_so || run.outcome == Outcome::Oom {

@@ -23,20 +23,23 @@ fn total_s<'a>(runs: impl Iterator<Item = &'a TestedRun>) -> f64 {
     runs.map(|run| run.seconds as f64).sum()
 }
 
-/// Whether `test` describes the workload today. A streak among its latest dated runs decides. Without one, the test
-/// must hold for at least half of the workload's time. False if there are no runs.
+/// Whether `test` describes the workload today. If the latest dated runs give one answer [`STREAK`] times in a row, and
+/// last an hour in all, that answer decides. Otherwise the test must hold for at least half of the runs' time. False if
+/// there are no runs.
 pub(super) fn prevails(runs: &[&Run], test: impl Fn(&Run) -> bool) -> bool {
-    prevails_by_place(runs, |place| test(runs[place]))
+    prevails_by_index(runs, |index| test(runs[index]))
 }
 
-/// Like [`prevails`], for a test that is given a run's place in `runs`.
-pub(super) fn prevails_by_place(runs: &[&Run], test: impl Fn(usize) -> bool) -> bool {
+/// Whether `test`, which is given a run's index in `runs`, describes the workload today. If the latest dated runs give
+/// one answer [`STREAK`] times in a row, and last an hour in all, that answer decides. Otherwise the test must hold for
+/// at least half of the runs' time, where a run of unknown length counts as one second. False if there are no runs.
+pub(super) fn prevails_by_index(runs: &[&Run], test: impl Fn(usize) -> bool) -> bool {
     if let Ok(answer_of_all) = (0..runs.len()).map(&test).all_equal_value() {
         return answer_of_all;
     }
-    let tested = runs.iter().enumerate().map(|(place, run)| TestedRun {
+    let tested = runs.iter().enumerate().map(|(index, run)| TestedRun {
         start: Recency::of_start(run),
-        passes: test(place),
+        passes: test(index),
         seconds: weight_s(run).round() as u64,
     });
     let newest_first = tested.sorted().rev().collect_vec();

@@ -8,15 +8,15 @@ use crate::{
     tuning::Sorted,
 };
 
-/// A run that does not give its clients is one process.
+/// Whether a run had more than one client process. A run that does not give its clients has one.
 fn has_several_clients(run: &Run) -> bool {
     run.clients.unwrap_or(1) > 1
 }
 
-/// Whether other jobs were on a run's device.
+/// Whether other jobs were on a run's device. With one client, the run's own record of sharing decides.
 ///
-/// In a benchmark, `clients` are copies of the job. In a recorded run, which has a job id and a known source of
-/// counters, they are whoever else was on the device.
+/// Several clients are other jobs only in a recorded run, which has a job id and a known source of counters. In a
+/// benchmark, which lacks either, they are copies of the same job.
 pub(crate) fn has_other_tenants(run: &Run) -> bool {
     if !has_several_clients(run) {
         return run.shares_device();
@@ -25,8 +25,8 @@ pub(crate) fn has_other_tenants(run: &Run) -> bool {
     run.job_id.is_some() && source.and_then(CounterSource::named).is_some()
 }
 
-/// Makes one process of each run whose clients are other jobs, since those are no part of its setting.
-/// The run keeps its part of the device.
+/// Clears `clients` and `sharing` on each run whose several clients were other jobs, so that the run counts as one
+/// process and not as a setting of its own. The run's fraction of the device is kept in `held_part`.
 pub(super) fn take_out_of_settings(runs: &mut [Cow<Run>]) {
     for run in runs {
         if has_several_clients(run) && has_other_tenants(run) {
@@ -38,7 +38,8 @@ pub(super) fn take_out_of_settings(runs: &mut [Cow<Run>]) {
     }
 }
 
-/// The workload's median part of the devices that it shares. None unless sharing is what it does today.
+/// Returns the median fraction of a device that the workload had, over its runs that shared one with other jobs. None
+/// unless the workload shares its device today.
 pub(super) fn shared_part(runs: &[&Run]) -> Option<f64> {
     if !prevails(runs, has_other_tenants) {
         return None;

@@ -35,7 +35,8 @@ struct JobWithLimit {
 }
 
 impl JobWithLimit {
-    /// None for a trial, a crash, a job that is still going or took no time, and one whose size or limit is unknown.
+    /// Pairs a job's time limit with the `seconds` that the limit had to cover. None for a trial, a crash, a job that
+    /// is still going or took no time, and one whose size or limit is unknown.
     fn new(gpu: &Gpu, run: &Run, seconds: f64) -> Option<Self> {
         let timed_out = match run.outcome {
             Outcome::Timeout => true,
@@ -55,8 +56,9 @@ impl JobWithLimit {
     }
 }
 
-/// The limit that the owner has settled on: the latest few jobs share it, and no earlier job had more.
-/// None if there is no such limit, or if any of the latest few is undated.
+/// Returns the time limit that the owner has settled on: the latest [`STREAK`] jobs share it, and no earlier job had
+/// more. None if there is no such limit, there are fewer jobs, or any of those latest is undated. The jobs must be
+/// sorted oldest first.
 fn settled_limit(oldest_first: &[JobWithLimit]) -> Option<f64> {
     let latest = oldest_first.last_chunk::<STREAK>()?;
     if !latest.iter().all(|job| job.start.is_dated()) {
@@ -70,7 +72,8 @@ fn settled_limit(oldest_first: &[JobWithLimit]) -> Option<f64> {
     Some(limit_s)
 }
 
-/// Drops the timeouts if they are so few that those jobs may have hung.
+/// Removes the jobs that timed out if they are at most [`MAY_HAVE_HUNG`] of all jobs, since so few may have hung and
+/// not been too long.
 fn drop_rare_timeouts(jobs: &mut Vec<JobWithLimit>) {
     let timeouts = jobs.iter().filter(|job| job.timed_out).count();
     if timeouts as f64 <= MAY_HAVE_HUNG * jobs.len() as f64 {
@@ -78,8 +81,10 @@ fn drop_rare_timeouts(jobs: &mut Vec<JobWithLimit>) {
     }
 }
 
-/// `jobs` come with the seconds that their limits had to cover. None if no job ended within a limit.
-pub(super) fn tightest<'a>(
+/// Returns how near a workload's jobs came to their time limits: the least ratio of limit to length, on the size of the
+/// latest job that ended in time. Each of the `jobs` comes with the seconds that its limit had to cover. Trials,
+/// crashes, rare timeouts and jobs without a limit are ignored. None if no job ended within a limit.
+pub(super) fn tightest_limit<'a>(
     gpu: &Gpu,
     jobs: impl Iterator<Item = (&'a Run, f64)>,
 ) -> Option<TightestLimit> {

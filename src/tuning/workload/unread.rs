@@ -11,6 +11,7 @@ const MOST_LEFT_OUT: f64 = 0.1;
 /// Peaks that differ by less than this factor are one need.
 const SAME_PEAK: f64 = 1.05;
 
+/// Returns the highest memory peak among the runs that pass `keep`. None if none of them has a peak.
 fn highest_peak(runs: &[&Run], keep: impl Fn(&Run) -> bool) -> Option<f64> {
     runs.iter()
         .filter(|run| keep(run))
@@ -18,22 +19,25 @@ fn highest_peak(runs: &[&Run], keep: impl Fn(&Run) -> bool) -> Option<f64> {
         .reduce(f64::max)
 }
 
-/// The highest peak among the runs of unknown size, if it is clearly above that of the other runs.
-/// None if either sort has no peak.
+/// Returns the highest memory peak among the runs whose profile is unknown, if it is clearly above that of the other
+/// runs. None otherwise, or if either group has no peak.
 fn higher_peak_of_unknown_size(runs: &[&Run]) -> Option<f64> {
     let of_unknown_size = highest_peak(runs, |run| run.profile == UNKNOWN)?;
     let of_known_size = highest_peak(runs, |run| run.profile != UNKNOWN)?;
     (of_unknown_size > SAME_PEAK * of_known_size).then_some(of_unknown_size)
 }
 
+/// Whether a run's counters are marked as doubtful, and it is left with neither engine nor SM activity.
 fn has_lost_its_activity(run: &Run) -> bool {
     run.counters_doubtful == Some(true)
         && run.gr_engine_active.get().is_none()
         && run.sm_active.get().is_none()
 }
 
-/// Why the runs that could not be used may have needed more than the others. None if nothing that was left out matters.
-pub(super) fn among(runs: &[&Run]) -> Option<Reason> {
+/// Returns why runs that the sizing cannot use may have needed more than the others: a run of unknown profile had a
+/// higher memory peak, or more than [`MOST_LEFT_OUT`] of the runs lost their activity to doubtful counters. None if
+/// neither holds.
+pub(super) fn reason_among(runs: &[&Run]) -> Option<Reason> {
     if let Some(peak_mib) = higher_peak_of_unknown_size(runs) {
         return Some(Reason::HigherPeakOnUnknownSize { peak_mib });
     }
