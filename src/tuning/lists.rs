@@ -1,28 +1,5 @@
 //! Lists of figures, and their medians and quantiles. It knows nothing of what the figures measure.
 
-/// Collects the items into a vector with one allocation, sized by the iterator's upper bound. Nothing is allocated if
-/// there are no items, and without an upper bound the vector grows as usual.
-pub(super) fn gathered<T>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let (_, most_items) = items.size_hint();
-    let mut all = Vec::new();
-    for item in items {
-        if all.is_empty() {
-            all.reserve_exact(most_items.unwrap_or(0));
-        }
-        all.push(item);
-    }
-    all
-}
-
-fn sort_ascending(values: &mut [f64]) {
-    // Numbers that are not negative have the same order as their bits, which compare faster.
-    if values.iter().all(|value| value.is_sign_positive()) {
-        values.sort_unstable_by_key(|value| value.to_bits());
-    } else {
-        values.sort_unstable_by(f64::total_cmp);
-    }
-}
-
 /// Values in ascending order, at least one.
 #[derive(Debug, Clone)]
 pub(crate) struct Sorted {
@@ -32,11 +9,11 @@ pub(crate) struct Sorted {
 impl Sorted {
     /// Sorts the values. Returns None if there are none.
     pub fn new(values: impl IntoIterator<Item = f64>) -> Option<Self> {
-        let mut values = gathered(values.into_iter());
+        let mut values = Vec::from_iter(values);
         if values.is_empty() {
             return None;
         }
-        sort_ascending(&mut values);
+        values.sort_unstable_by(f64::total_cmp);
         Some(Self { values })
     }
 

@@ -9,7 +9,6 @@ use super::recency::Recency;
 use crate::{
     hardware::{Gpu, MIXED, ProfileId, SHARD, UNKNOWN},
     model::{Reason, Run, Setting},
-    tuning::lists::gathered,
 };
 
 /// A profile's place in the catalog. A profile that the catalog lacks counts as smaller than every listed one.
@@ -110,7 +109,7 @@ fn key_of_latest_run_by_chunks<'a, K: Ord + Copy>(
 
 /// The runs that pass `keep`, or all runs if none does.
 pub(crate) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> Vec<&'a Run> {
-    let kept = gathered(runs.iter().copied().filter(|run| keep(run)));
+    let kept = Vec::from_iter(runs.iter().copied().filter(|run| keep(run)));
     if kept.is_empty() { runs.to_vec() } else { kept }
 }
 
@@ -158,7 +157,7 @@ impl DeployedFilter {
 /// there is nothing better.
 pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
     let filter = DeployedFilter::among(runs.iter().copied());
-    gathered(runs.iter().copied().filter(|run| filter.keeps(run)))
+    Vec::from_iter(runs.iter().copied().filter(|run| filter.keeps(run)))
 }
 
 /// Returns the profile that the workload uses now: that of its latest deployed run, or the largest one if all its runs

@@ -22,7 +22,7 @@ use load::{LoadRange, preferring_own_activity};
 use ordered_float::OrderedFloat;
 use recency::Recency;
 
-use super::{lists::gathered, workload::WorkloadTraits};
+use super::workload::WorkloadTraits;
 use crate::{
     hardware::{Gpu, PerSize, ProfileId, Size},
     model::{Outcome, Reason, Run, Setting, run::ENOUGH_ALONE},
@@ -161,7 +161,7 @@ impl<'a> Evidence<'a> {
     /// The runs on one size that neither crashed nor ran out of memory.
     pub fn working(&self, size: Size) -> Vec<&'a Run> {
         let on_size = self.runs[size].iter().copied();
-        gathered(on_size.filter(|run| run.outcome.did_work()))
+        Vec::from_iter(on_size.filter(|run| run.outcome.did_work()))
     }
 
     pub fn has_worked_on(&self, size: Size) -> bool {

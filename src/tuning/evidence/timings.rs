@@ -7,7 +7,7 @@ use crate::{
     hardware::{PerSize, Size},
     model::{Outcome, Run, codes::Metric},
     tuning::{
-        lists::{Sorted, gathered},
+        lists::Sorted,
         noise::{REPEAT_SCALE, error_quantile},
     },
 };
@@ -152,7 +152,7 @@ impl<'a> Timings<'a> {
         read: impl Fn(&Run) -> Option<f64>,
     ) -> Self {
         let timed = |run: &&'a Run| TimedRun::new(run, metric, read(run)?);
-        let mut timed_runs = runs.map(|_, runs| gathered(runs.iter().filter_map(timed)));
+        let mut timed_runs = runs.map(|_, runs| Vec::from_iter(runs.iter().filter_map(timed)));
         let floors = timed_runs.map(|_, runs| floor_from_timeouts(metric, runs));
         let sizes = runs.map(|size, _| {
             let on_size = std::mem::take(&mut timed_runs[size]);

@@ -12,7 +12,6 @@ use crate::{
     tuning::{
         Sorted,
         evidence::{Evidence, load::is_partly_observed, recency::Recency, timings::CRASHED_EARLY},
-        lists::gathered,
     },
 };
 
@@ -210,7 +209,7 @@ impl<'a> MemoryHistory<'a> {
             Some(oom) => proof.memory_slices > oom.memory_slices,
             None => true,
         };
-        let mut smallest_first = gathered(self.proofs().filter(is_above_oom));
+        let mut smallest_first = Vec::from_iter(self.proofs().filter(is_above_oom));
         smallest_first.sort_by_key(|proof| {
             let newest_first = Reverse(Recency::of_start(proof.run));
             (proof.memory_slices, proof.size, newest_first)
