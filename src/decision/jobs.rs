@@ -262,17 +262,17 @@ fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Us
         .iter()
         .copied()
         .filter(|run| may_be_within(recent, run));
-    let time_limit_s = match largest_known(recent_runs.clone(), |run| run.time_limit_s.get()) {
-        Some(limit) => Some(limit),
-        // The limit, whatever it is, was long enough for the longest run.
-        None => largest_known(recent_runs.clone(), |run| run.duration_s.get()),
-    };
+    let longest_run_s = largest_known(recent_runs.clone(), |run| run.duration_s.get());
+    // A limit that is not known was at least long enough for the longest run.
+    let time_limit_s =
+        largest_known(recent_runs.clone(), |run| run.time_limit_s.get()).or(longest_run_s);
     UsualRequest {
         account: latest_known(owners_runs.clone(), |run| run.team.as_ref()),
         partition: latest_known(owners_runs.clone(), |run| run.partition.as_ref()),
         qos: latest_known(owners_runs.clone(), |run| run.qos.as_ref()),
         node: latest_known(owners_runs, |run| run.node.as_ref()),
         time_limit_s,
+        longest_run_s,
         cpus: largest_known(recent_runs.clone(), |run| run.cpus.get()),
         host_memory_mib: largest_known(recent_runs, |run| run.host_memory_mib.get()),
     }

@@ -68,6 +68,7 @@ impl Resize {
 /// Returns a move to a smaller slice that the site already has, but that the workload cannot use today, with the
 /// obstacle as its reason. Takes the smallest suitable slice that is barred because the job asks for too much, such as
 /// time or CPUs. Failing that, takes the smallest whose devices are all out of service. None if there is neither.
+/// A slice that is not known to save GPU time is passed over.
 fn blocked_move_to_existing_slice(
     on_site: &WorkloadOnSite,
     site: &Site,
@@ -78,6 +79,12 @@ fn blocked_move_to_existing_slice(
             .will_do
             .iter()
             .filter(|profile| *profile < profiles.current)
+            .filter(|profile| {
+                on_site
+                    .sized
+                    .part_savable_on(*profile)
+                    .is_some_and(|part| part > 0.0)
+            })
     };
     let blocked = |profile: ProfileId, why: Reason| Resize {
         kind: ActionKind::MoveAfterRecut,

@@ -66,7 +66,7 @@ fn ask_on<'a>(
 }
 
 /// Returns how the scheduler would get the workload's jobs to an offer of a profile, and what bars the way. The route
-/// is also barred if a run there could outlast the partition's time limit. With no `offer`, the route is the
+/// is also barred if a run there is known to be able to outlast the partition's time limit. With no `offer`, the route is the
 /// scheduler's guess.
 fn route_to(
     sized: &SizedWorkload,
@@ -76,23 +76,48 @@ fn route_to(
 ) -> Route {
     let ask = ask_on(sized, site, profile, offer);
     let mut route = sized.scheduler(site).requesting().route(&ask);
-    // Asking for less time would not help a job that needs more than the limit.
-    let has_worse_obstacle = !matches!(route.barred, None | Some(Reason::AsksTooMuchTime { .. }));
-    if !has_worse_obstacle && let Some(reason) = why_too_long_for(sized, profile, &route) {
-        route.barred = Some(reason);
+    let needed_s = match route.barred {
+        // An owner who is told to lower the time limit must not lose even their longest job by it.
+        Some(Reason::AsksTooMuchTime { .. }) => seconds_of_longest_job(sized, profile),
+        Some(reason) if !reason.is_asking_too_much() => return route,
+        _ => seconds_needed(sized, profile),
+    };
+    // A workload that is on the profile already takes no new risk there.
+    if let Some(needed_s) = needed_s
+        && let Some(most_s) = route.limits.max_time_s
+        && needed_s > most_s
+        && sized.current != Some(profile)
+    {
+        route.barred = Some(Reason::RunTooLongForPartition { needed_s, most_s });
     }
     route
 }
 
-/// Returns a reason if a run on `profile` could need more time than the route's limit allows. None if it would fit, if
-/// the length or the limit is unknown, or if the workload is on that profile already and so takes no new risk.
-fn why_too_long_for(sized: &SizedWorkload, profile: ProfileId, route: &Route) -> Option<Reason> {
-    let most_s = route.limits.max_time_s?;
-    let needed_s = sized.candidate(profile)?.seconds_needed.get()?;
-    if needed_s <= most_s || sized.current == Some(profile) {
-        return None;
+/// Returns the bound on a run's length on a profile. None unless the workload is sized by its length.
+fn seconds_needed(sized: &SizedWorkload, profile: ProfileId) -> Option<f64> {
+    sized.candidate(profile)?.seconds_needed.get()
+}
+
+/// Returns how long the workload's longest recent job could take on a profile, and no less than the bound on a usual
+/// one. A job whose slowdown is unknown, or whose length does not follow its speed, is taken to last as long as it did.
+/// None if neither that job's length nor the bound is known.
+fn seconds_of_longest_job(sized: &SizedWorkload, profile: ProfileId) -> Option<f64> {
+    let mut slowdown = 1.0;
+    if !sized.advice.has_fixed_length()
+        && let Some(there) = sized.candidate(profile)
+        && let Some(today) = sized.advice.current()
+    {
+        slowdown = (there.slowdown_bound / today.slowdown).max(1.0);
     }
-    Some(Reason::RunTooLongForPartition { needed_s, most_s })
+    let longest_s = sized
+        .jobs
+        .usual_request
+        .longest_run_s
+        .map(|seconds| seconds * slowdown);
+    [longest_s, seconds_needed(sized, profile)]
+        .into_iter()
+        .flatten()
+        .reduce(f64::max)
 }
 
 /// Returns the offers of a profile that have a healthy device, each with whether it is the workload's home: the place

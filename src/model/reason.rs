@@ -9,9 +9,28 @@ use crate::hardware::ProfileId;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct SpeedCheck {
     pub limit: Limit,
-    pub expected: f64,
+    // A site has a check for each size of each workload, and single precision is enough to word one.
+    expected: f32,
+    worst: f32,
+}
+
+impl SpeedCheck {
+    pub fn new(limit: Limit, expected: f64, worst: f64) -> Self {
+        Self {
+            limit,
+            expected: expected as f32,
+            worst: worst as f32,
+        }
+    }
+
+    pub fn expected(self) -> f64 {
+        self.expected.into()
+    }
+
     /// The bound. Against a hard limit, it allows for busy neighbours.
-    pub worst: f64,
+    pub fn worst(self) -> f64 {
+        self.worst.into()
+    }
 }
 
 /// The readings from which a size's speed was estimated.
@@ -254,6 +273,9 @@ pub(crate) enum Reason {
     AsksTooManyCpus { asked: f64, most: f64 },
     #[strum(serialize = "not-open")]
     AsksTooMuchRam { asked_mib: f64, most_mib: f64 },
+    /// The partition's DefCpuPerGPU is more than a job may have there.
+    #[strum(serialize = "not-open")]
+    DefaultCpusTooMany,
     #[strum(serialize = "not-open")]
     NodesKeptForOthers,
     #[strum(serialize = "not-open")]

@@ -8,7 +8,7 @@ use crate::{
     model::{
         Reason,
         action::{ActionKind, ShownAction},
-        codes::{Basis, Verdict},
+        codes::{Basis, Memory, Verdict},
         display::show_gpu_time,
         prices::show_money,
     },
@@ -148,27 +148,21 @@ pub(super) fn shown(decided: &DecidedWorkload) -> ShownAction {
 pub(crate) fn next_trial(decided: &DecidedWorkload) -> Option<&str> {
     let advice = decided.advice();
     let named = named_candidate(decided)?;
-    if decided.action.kind == ActionKind::MoveAfterRecut {
-        return None;
+    if decided.action.kind == ActionKind::Keep {
+        // The Action names no new size, so the trial is of whichever size might change it.
+        let trial = advice.next_trial.as_deref()?;
+        if site_lacks(decided, decided.sized.gpu.id(trial)?) {
+            return None;
+        }
+        return Some(trial);
     }
-    let is_another_size = advice
-        .profile
-        .as_ref()
-        .is_some_and(|advised| *advised != named.profile);
-    if is_another_size && decided.open_question().is_none() {
-        // The site has led to another size than the advice, whose trial is then beside the point.
-        let is_untried = named.basis != Basis::Measured && decided.action.ask.is_some();
-        return if is_untried {
-            Some(&named.profile)
-        } else {
-            None
-        };
+    let can_be_tried = decided.action.ask.is_some() || decided.open_question().is_some();
+    let is_untried = named.basis != Basis::Measured || named.memory == Memory::Unknown;
+    if can_be_tried && is_untried {
+        Some(&named.profile)
+    } else {
+        None
     }
-    let trial = advice.next_trial.as_deref()?;
-    if site_lacks(decided, decided.sized.gpu.id(trial)?) {
-        return None;
-    }
-    Some(trial)
 }
 
 /// A sentence on the next trial, if that is on the size which the Action names and the Action is no trial itself.

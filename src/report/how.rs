@@ -56,14 +56,15 @@ fn release(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
         .idleness
         .is_some_and(|idleness| idleness.wakes > 0);
     let mut sentences = Vec::<String>::new();
-    if advice.may_be_vllm() || advice.kind == Kind::Service {
+    if advice.kind == Kind::Service || advice.facts.is_llm_server {
         sentences.push("Scale it to zero replicas while nobody calls it.".into());
+    } else if advice.may_be_vllm() {
+        sentences.push("If it is a server, stop it while nobody calls it.".into());
     } else if advice.kind == Kind::Session {
-        sentences.push(format!(
-            "Close it when it is not in use, or give it a time limit{setting}."
-        ));
+        sentences.push("Close it when it is not in use.".into());
+        // Kubernetes refuses a time limit on the pods of a Deployment or a StatefulSet, as many notebooks are.
         if audience == Audience::Operator {
-            sentences.push("You can also add an idle culler, which closes unused sessions.".into());
+            sentences.push("An idle culler would close all unused sessions.".into());
         }
     } else if has_woken {
         sentences.push("Find what it waits for, and move that step to a job without a GPU.".into());
@@ -76,7 +77,7 @@ fn release(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     }
     if advice.may_be_vllm() {
         sentences.push(
-            "Where others can share its GPU, vLLM's sleep mode (--enable-sleep-mode) frees most of its memory, and wakes faster."
+            "If it is vLLM and others can share its GPU, it can instead be put to sleep (see vLLM's sleep mode), which frees most of its memory."
                 .into(),
         );
     }
@@ -142,10 +143,13 @@ fn ask_for_size(decided: &DecidedWorkload) -> String {
         size_name(decided),
         advice.current_profile
     );
-    match sizes::service_needs(advice) {
-        Some(needs) => format!("Ask for {change}, and run it with: {needs}."),
-        None => format!("Ask for {change}."),
+    // The replicas were counted for the advised size alone.
+    if decided.action.ask == decided.sized.advised()
+        && let Some(needs) = sizes::service_needs(advice)
+    {
+        return format!("Ask for {change}, and run it with: {needs}.");
     }
+    format!("Ask for {change}.")
 }
 
 /// What nobody should miss before giving a workload less.
@@ -330,10 +334,10 @@ fn with_looser_limit(obstacle: Wording, speed: SpeedCheck, decided: &DecidedWork
     } else {
         "over"
     };
-    let looser = format!("{beyond} {}", metric.show(speed.worst));
+    let looser = format!("{beyond} {}", metric.show(speed.worst()));
     let make_faster = "make the job faster, or run it on a faster GPU model";
     match speed.limit.origin {
-        Origin::TimeLimit if metric == Metric::DurationS => with_longer_time_limit(obstacle, Some(speed.worst), decided),
+        Origin::TimeLimit if metric == Metric::DurationS => with_longer_time_limit(obstacle, Some(speed.worst()), decided),
         Origin::TimeLimit => with_longer_time_limit(obstacle, None, decided),
         Origin::Job => obstacle.owner_can(format!(
             "set its own target (MIGTUNE_TARGET, its comment or its annotation) to {looser}, or make the job faster"

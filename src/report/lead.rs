@@ -170,7 +170,7 @@ fn unknown_profiles(all: &[DecidedWorkload]) -> Option<String> {
         return None;
     }
     Some(format!(
-        "The hours leave out {} whose runs do not say which profile they had. On Slurm, list each GRES type in \
+        "The hours leave out {} whose runs do not say which profile they had. On Slurm, list gres/gpu and each GRES type in \
          AccountingStorageTRES.",
         show_count(count, "workload")
     ))

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    action::{title_with_gain, worth},
+    action::{site_lacks, title_with_gain, worth},
     how::{how, no_fit, why_too_small},
-    requests, sizes,
+    reasons, requests, sizes,
     words::{Audience, show_factor},
 };
 use crate::{
@@ -241,11 +241,15 @@ fn resize(decided: &DecidedWorkload, size: ProfileId) -> Option<Vec<NotePart>> {
     parts.extend(settings(decided));
     parts.extend(remarks(decided, new).into_iter().map(NotePart::Text));
     if new.share < now.share {
-        parts.push(NotePart::Text(format!(
-            "{} To go back, use:",
-            what_slows(advice, now, new)
-        )));
-        parts.extend(lines(decided, decided.sized.current?));
+        let mut text = what_slows(advice, now, new);
+        let current = decided.sized.current?;
+        if site_lacks(decided, current) {
+            parts.push(NotePart::Text(text));
+        } else {
+            text += " To go back, use:";
+            parts.push(NotePart::Text(text));
+            parts.extend(lines(decided, current));
+        }
     }
     Some(parts)
 }
@@ -279,9 +283,7 @@ fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
     } else if why == Some(Reason::FailedOnSlice) {
         format!("One of its jobs failed on a part of a GPU. To give it {size}, {instead}")
     } else if decided.action.kind == ActionKind::Measure {
-        format!(
-            "It may fit on {size}, but we have seen only a little of it. Please try this on one run:"
-        )
+        format!("It may fit on {size}, but we cannot be sure yet. Please try this on one run:")
     } else if !is_at_risk && matches!(why, Some(Reason::NoRoom { .. })) {
         format!("It would start sooner on {size}. To ask for that, {instead}")
     } else if decided.sized.standing.ruled_out.is_some() {
@@ -333,6 +335,16 @@ fn settings(decided: &DecidedWorkload) -> Vec<NotePart> {
 
 fn remarks(decided: &DecidedWorkload, new: &Candidate) -> Vec<String> {
     let mut remarks = Vec::from_iter(no_fit(decided, Audience::Owner));
+    for reason in reasons::all(decided) {
+        // The note has plainer words of its own for the other warnings.
+        let is_about_memory = matches!(
+            reason,
+            Reason::PeakTakenForPreallocation { .. } | Reason::PrefixHits { .. }
+        );
+        if is_about_memory && reasons::warns_against_less(reason, decided) {
+            remarks.push(reasons::wording(reason, decided).sentences(Audience::Owner));
+        }
+    }
     if !decided.site.is_known() && new.share < 1.0 {
         remarks.push(
             "We do not know which sizes your cluster offers. Please check that it has this one."

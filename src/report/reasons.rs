@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     action::{named_size, sharing_to_show},
-    words::{Wording, size_noun, word},
+    words::{Wording, size_noun, word, would_do_or_come_closest},
 };
 use crate::{
     decision::routes,
@@ -121,7 +121,8 @@ pub(super) fn wording(reason: Reason, decided: &DecidedWorkload) -> Wording {
             Some(partition) => format!(" in the partition {partition}"),
             None => String::new(),
         };
-        wording.fact = format!("a {size}{place} would do, but {}", wording.fact);
+        let would_do = would_do_or_come_closest(&decided.sized, ideal);
+        wording.fact = format!("a {size}{place} {would_do}, but {}", wording.fact);
     }
     wording
 }

@@ -68,7 +68,7 @@ pub struct Recommendation {
     pub firm: bool,
     /// The smallest profile that will do or, for [`Verdict::NoFit`], the closest.
     pub profile: Option<String>,
-    /// The profile on which one more run would teach the most.
+    /// The profile on which one more run would check the Action or, for `keep`, might change it.
     pub next_trial: Option<String>,
     /// The unit of the candidates' estimates.
     pub metric: Metric,
@@ -92,7 +92,7 @@ pub struct Recommendation {
     /// The GPU time that it holds.
     pub savings: Savings,
     follow_up: Option<FollowUp>,
-    /// The lines to paste. Empty unless the request is to change to a size that the site has.
+    /// The lines to paste. Empty unless there is a change to make that the site allows today.
     pub requests: Vec<Request>,
     service: Option<Service>,
     sharing: Vec<ShownSharing>,

@@ -254,6 +254,16 @@ fn a_job_that_needs_its_long_time_limit_is_not_told_to_lower_it() {
         })
     ));
     assert_eq!(how(&decided, Audience::Owner), None);
+
+    // Its length is not what it is sized by, yet 30 hours are still more than 24.
+    let session = on_slurm(30.0, 48.0, 0.005, "running");
+    assert!(matches!(
+        session.action.why,
+        Some(Reason::RunTooLongForPartition {
+            most_s: 86_400.0,
+            ..
+        })
+    ));
 }
 
 #[test]
@@ -411,4 +421,6 @@ fn only_real_moves_count_as_saved() {
     assert_eq!(saved(&by_chance), None);
     let then_for_good = [LIGHT.on([1, 3]), by_owner.on([2]), by_owner.on(4..=8)];
     assert_eq!(saved(&then_for_good), Some(5.0));
+    let one_return = [LIGHT.on([1, 8]), by_owner.on(2..=7), by_owner.on([9])];
+    assert_eq!(saved(&one_return), Some(7.0));
 }

@@ -158,7 +158,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
             .owner_can(stop_preallocating(peak_mib, given_mib))
             .operator_can(declare_memory),
         Reason::MemoryFilledByServer { peak_mib } => fact(filled(peak_mib)).operator_can(
-            "if it is vLLM or SGLang, have Prometheus scrape its /metrics, and otherwise give its `memory` in the targets file",
+            "if it is vLLM, or SGLang with --enable-metrics, have Prometheus scrape its /metrics, and otherwise give its `memory` in the targets file",
         ),
         Reason::PeakTakenForPreallocation { profile, usable_mib, peak_mib } => {
             fact(format!("its peak of {peak_mib:.0} MiB is taken for preallocation"))
@@ -312,7 +312,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         Reason::NoRuns => fact("there are no runs"),
         Reason::EveryRunFailed => fact("every run failed, and a crash says nothing of speed"),
         Reason::ProfileUnknown => fact("its runs do not say which profile they had")
-            .operator_can("on Slurm, list each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`"),
+            .operator_can("on Slurm, list gres/gpu and each GRES type in AccountingStorageTRES, and elsewhere run `migtune exporter`"),
         Reason::WorkUnknown => fact("--work needs runs that have `work` and a duration, or a throughput"),
 
         Reason::NotCutYet { profile } => would_do(profile, "the site has none"),
@@ -348,11 +348,11 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
 
         Reason::PartitionIsDown => fact("the slice's partition takes no jobs now"),
         Reason::PartitionGivesWholeNodes => fact("the slice's partition gives each job one or more whole nodes"),
-        Reason::PartitionIsRestricted => fact("the slice's partition is only for some accounts or groups").operator_can("allowing its account there would let it in"),
+        Reason::PartitionIsRestricted => fact("the slice's partition is only for some accounts or groups").operator_can("see the partition's AllowAccounts, DenyAccounts and AllowGroups"),
         Reason::PartitionPreempts => fact("the slice's partition pre-empts").operator_can(ALLOW_PARTITION),
         Reason::PartitionBillsMore => fact("the slice's partition bills more").operator_can(ALLOW_PARTITION),
         Reason::PartitionRefusesQos => fact("the slice's partition does not take this job's QOS"),
-        Reason::NotInNamedPartition => fact("the slice is not in the partition that --partition names"),
+        Reason::NotInNamedPartition => fact("the slice is not in the partition that is named for it").operator_can("check migtune's --partition"),
         Reason::NodesInNoPartition => fact("the slice's nodes are in no partition"),
         Reason::RunTooLongForPartition { needed_s, most_s } => fact(format!(
             "a run there could take {}, and the partition's time limit is {}",
@@ -376,8 +376,10 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
             show_memory(most_mib)
         ))
         .owner_can("ask for less RAM, if it can do with that"),
+        Reason::DefaultCpusTooMany => fact("the slice's partition gives each GPU more CPUs than a job may have there")
+            .operator_can("lower the partition's DefCpuPerGPU"),
         Reason::NodesKeptForOthers => fact("the slice's nodes are tainted, shared, or ones that the cloud can take away"),
-        Reason::NoQuota => fact("its namespace has no quota for the slice").operator_can(RAISE_QUOTA),
+        Reason::NoQuota => fact("its namespace's quota for the slice is too small").operator_can(RAISE_QUOTA),
 
         Reason::TypeMayGiveOtherDevice => fact("the same request could get another GPU model or size")
             .operator_can("tell their nodes apart by a feature, or give --gres or --partition with MODEL:PROFILE"),
@@ -434,11 +436,20 @@ pub(super) fn size_noun(sized: &SizedWorkload, profile: Option<ProfileId>) -> &s
     }
 }
 
+/// `would do`, or `would come closest` for a size that is known not to qualify.
+pub(super) fn would_do_or_come_closest(sized: &SizedWorkload, profile: ProfileId) -> &'static str {
+    match sized.candidate(profile) {
+        Some(slice) if !slice.qualifies => "would come closest",
+        _ => "would do",
+    }
+}
+
 /// `a 1g.10gb would do, but the site has none`
 pub(super) fn would_do_but(sized: &SizedWorkload, profile: ProfileId, obstacle: &str) -> String {
+    let size = size_noun(sized, Some(profile));
     format!(
-        "a {} would do, but {obstacle}",
-        size_noun(sized, Some(profile))
+        "a {size} {}, but {obstacle}",
+        would_do_or_come_closest(sized, profile)
     )
 }
 
@@ -476,19 +487,19 @@ fn meets_target(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) ->
     let name = &sized.gpu[profile].name;
     let metric = speed.limit.metric;
     let limit = the_limit(speed.limit);
-    let worst = metric.show(speed.worst);
+    let worst = metric.show(speed.worst());
     let mut text = if metric == Metric::Slowdown
         && sized.advice.reference_profile.as_ref() == Some(name)
     {
         format!("{name} meets {limit}")
-    } else if is_no_slower(metric, speed.worst) {
+    } else if is_no_slower(metric, speed.worst()) {
         format!("{name} should be no slower")
-    } else if is_no_slower(metric, speed.expected) {
+    } else if is_no_slower(metric, speed.expected()) {
         format!("{name} should be about as fast, and at worst take {worst} as long, within {limit}")
     } else {
         format!(
             "{name} should {} and at worst {worst}, within {limit}",
-            do_figure(metric, speed.expected)
+            do_figure(metric, speed.expected())
         )
     };
     if sized.current != Some(profile) {
@@ -525,7 +536,7 @@ fn too_slow(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> Str
     format!(
         "on {} {subject} {}, which misses {}",
         sized.gpu[profile].name,
-        do_figure(speed.limit.metric, speed.expected),
+        do_figure(speed.limit.metric, speed.expected()),
         the_limit(speed.limit)
     )
 }
@@ -535,13 +546,13 @@ fn too_slow(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> Str
 fn too_close(sized: &SizedWorkload, profile: ProfileId, speed: SpeedCheck) -> String {
     let size = size_noun(sized, Some(profile));
     let limit = the_limit(speed.limit);
-    if speed.limit.excess(speed.worst) < CLEARLY_OVER {
+    if speed.limit.excess(speed.worst()) < CLEARLY_OVER {
         return format!("a {size} is too close to {limit}");
     }
     format!(
         "on {} it could {}, which would miss {limit}",
         sized.gpu[profile].name,
-        do_figure(speed.limit.metric, speed.worst)
+        do_figure(speed.limit.metric, speed.worst())
     )
 }
 
@@ -658,7 +669,7 @@ fn setting_in_brackets(sized: &SizedWorkload) -> String {
 pub(super) fn gives_up(sharing: Sharing) -> &'static str {
     match sharing {
         Sharing::Mps => {
-            "one copy's fatal fault stops them all, they compete for bandwidth, and all must be one user's"
+            "one copy's fatal fault stops them all, they compete for bandwidth, and by default all must be one user's"
         }
         Sharing::TimeSlicing => "nothing limits a copy's memory or its share of the time",
     }

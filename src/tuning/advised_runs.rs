@@ -1,6 +1,8 @@
 //! Which runs the advice is about, and what an earlier move has freed.
 //! It knows nothing of hours or periods: `usage` counts those.
 
+use std::ops::RangeInclusive;
+
 use itertools::Itertools;
 
 use super::{advice::Advice, evidence::current::DeployedFilter, workload::has_other_tenants};
@@ -68,8 +70,8 @@ pub(crate) struct AdvisedRuns<'a> {
     filter: Option<AdvisedFilter<'a>>,
     /// The start of the first real run on the profile that slowdown is measured against. None if no such run is dated.
     first_on_reference: Option<i64>,
-    /// The owner's runs on less that started after this are a move. None if the owner is not known to have moved.
-    moved_by_owner_after: Option<i64>,
+    /// The stretches in which the owner is known to have asked for a smaller profile.
+    owners_moves: Vec<SliceStretch>,
 }
 
 impl<'a> AdvisedRuns<'a> {
@@ -84,7 +86,7 @@ impl<'a> AdvisedRuns<'a> {
             advice,
             filter,
             first_on_reference: first_start_on_reference(advice, recorded),
-            moved_by_owner_after: moved_by_owner_after(advice, recorded),
+            owners_moves: owners_moves(advice, recorded),
         }
     }
 
@@ -103,10 +105,15 @@ impl<'a> AdvisedRuns<'a> {
     /// Returns None for a trial, an undated run, a run that is not both later and smaller than the first on the
     /// reference, and one that neither a policy nor a known move by its owner put there.
     pub fn saved_part(&self, run: &Run) -> Option<f64> {
-        if run.is_trial() || run.started_at? <= self.first_on_reference? {
+        let started_at = run.started_at?;
+        if run.is_trial() || started_at <= self.first_on_reference? {
             return None;
         }
-        if run.policy.is_none() && run.started_at? <= self.moved_by_owner_after? {
+        let is_owners_move = self
+            .owners_moves
+            .iter()
+            .any(|stretch| stretch.starts.contains(&started_at));
+        if run.policy.is_none() && !is_owners_move {
             return None;
         }
         let advice = self.advice;
@@ -140,50 +147,96 @@ fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
         .min()
 }
 
-/// Returns the time after which the owner's runs on a profile smaller than the reference count as a deliberate move:
-/// `i64::MIN` if all of them do. Returns None if there is no reference profile, every run is on it, or the smaller
-/// profiles may be chance. Trials, undated runs and runs that a policy placed are ignored.
+/// An owner's consecutive runs on profiles that are smaller than the workload's reference.
+struct SliceStretch {
+    /// From the start of the first run to that of the last, in epoch milliseconds.
+    starts: RangeInclusive<i64>,
+    runs: usize,
+    /// Whether the first run was in the partition of the run on the reference before it. False if either is unknown.
+    kept_partition: bool,
+    /// Whether the last run had no failure, and a run on the reference followed all the same.
+    went_back_unprompted: bool,
+}
+
+/// Returns the stretches on smaller profiles that the owner chose. Empty if the advice has no reference profile.
 ///
 /// A job that asks for any GPU may get a slice by chance, and the records do not say what it asked for. There are two
-/// signs of chance: a slice in the same partition as the reference, and a return to the reference after a slice had
-/// worked. After either sign, it takes [`STAYED_RUNS`] smaller runs in a row to show a move.
-fn moved_by_owner_after(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
-    let reference = advice.candidate(advice.reference_profile.as_deref()?)?;
+/// signs of chance: the stretch kept its partition, or the workload has at some time gone back unprompted after only a
+/// few runs. With either sign, a stretch counts only if it has [`STAYED_RUNS`] runs.
+fn owners_moves(advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
+    let Some(reference) = advice
+        .reference_profile
+        .as_deref()
+        .and_then(|name| advice.candidate(name))
+    else {
+        return Vec::new();
+    };
     if recorded.iter().all(|run| run.profile == reference.profile) {
-        return None;
+        return Vec::new();
     }
+    let mut stretches = stretches_below(reference.share, advice, recorded);
+    let goes_back_and_forth = stretches
+        .iter()
+        .any(|stretch| stretch.went_back_unprompted && stretch.runs < STAYED_RUNS);
+    stretches.retain(|stretch| {
+        stretch.runs >= STAYED_RUNS || !(stretch.kept_partition || goes_back_and_forth)
+    });
+    stretches
+}
+
+/// Returns every stretch of runs on less than `share` of a GPU, oldest first. Trials, undated runs, runs that a policy
+/// placed and runs on a profile without an estimate are ignored.
+fn stretches_below(share: f64, advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
     let owners_runs = recorded
         .iter()
         .filter(|run| run.policy.is_none() && !run.is_trial())
-        .filter_map(|run| Some((run.started_at?, *run)))
-        .sorted_unstable_by_key(|(started_at, run)| (*started_at, &run.profile, run.outcome));
+        .filter_map(|run| {
+            Some(OwnersRun {
+                run,
+                started_at: run.started_at?,
+                is_on_less: advice.candidate(&run.profile)?.share < share,
+            })
+        })
+        .sorted_unstable_by_key(|each| {
+            (
+                each.started_at,
+                &each.run.profile,
+                each.run.outcome,
+                &each.run.partition,
+            )
+        })
+        .collect_vec();
 
-    let mut in_doubt_since = None;
-    let mut runs_in_a_row = 0;
-    let mut worked_on_less = false;
+    let mut stretches = Vec::new();
     let mut partition_of_reference = None;
-    for (started_at, run) in owners_runs {
-        let Some(slice) = advice.candidate(&run.profile) else {
-            continue;
-        };
-        if slice.share >= reference.share {
-            partition_of_reference = run.partition.as_ref();
-            if worked_on_less {
-                in_doubt_since = Some(started_at);
-                runs_in_a_row = 0;
-            }
+    let mut groups = owners_runs
+        .chunk_by(|a, b| a.is_on_less == b.is_on_less)
+        .peekable();
+    while let Some(group) = groups.next() {
+        let first = &group[0];
+        let last = &group[group.len() - 1];
+        if !first.is_on_less {
+            partition_of_reference = last.run.partition.as_ref();
             continue;
         }
-        if run.partition.is_some() && run.partition.as_ref() == partition_of_reference {
-            in_doubt_since.get_or_insert(i64::MIN);
-        }
-        // Going back after a failure is no sign of chance.
-        worked_on_less = run.outcome.did_work() && run.outcome != Outcome::Timeout;
-        runs_in_a_row += 1;
+        let has_failed = matches!(
+            last.run.outcome,
+            Outcome::Failed | Outcome::Oom | Outcome::Timeout
+        );
+        stretches.push(SliceStretch {
+            starts: first.started_at..=last.started_at,
+            runs: group.len(),
+            kept_partition: partition_of_reference.is_some()
+                && first.run.partition.as_ref() == partition_of_reference,
+            went_back_unprompted: groups.peek().is_some() && !has_failed,
+        });
     }
-    match in_doubt_since {
-        None => Some(i64::MIN),
-        Some(time) if runs_in_a_row >= STAYED_RUNS => Some(time),
-        Some(_) => None,
-    }
+    stretches
+}
+
+/// A dated run whose request was its owner's own.
+struct OwnersRun<'a> {
+    run: &'a Run,
+    started_at: i64,
+    is_on_less: bool,
 }

@@ -67,6 +67,8 @@ pub(crate) struct UsualRequest {
     pub qos: Option<ArcStr>,
     pub node: Option<ArcStr>,
     pub time_limit_s: Option<f64>,
+    /// The length of the longest of those jobs.
+    pub longest_run_s: Option<f64>,
     pub cpus: Option<f64>,
     pub host_memory_mib: Option<f64>,
 }

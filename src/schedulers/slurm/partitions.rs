@@ -146,23 +146,27 @@ pub(super) fn exceeded_limit(partition: &Partition, job: &UsualRequest) -> Optio
     {
         return Some(Reason::AsksTooMuchTime { asked_s, most_s });
     }
-    if let Some(asked) = cpus_allotted(partition, job)
-        && let Some(most) = partition.max_cpus
-        && asked > most
-    {
-        return Some(Reason::AsksTooManyCpus { asked, most });
+    if let Some(reason) = job.too_large_for(partition.max_cpus, most_ram_mib(partition)) {
+        return Some(reason);
     }
-    job.too_large_for(None, partition.max_memory_mib)
+    if let Some(default) = partition.default_cpus_per_gpu
+        && let Some(most) = partition.max_cpus
+        && default > most
+    {
+        return Some(Reason::DefaultCpusTooMany);
+    }
+    None
 }
 
-/// The CPUs that Slurm would give a job: those that it asks for, that its RAM needs, or that each GPU comes with.
-fn cpus_allotted(partition: &Partition, job: &UsualRequest) -> Option<f64> {
-    let for_memory = match (job.host_memory_mib, partition.max_memory_per_cpu_mib) {
-        (Some(mib), Some(mib_per_cpu)) => Some((mib / mib_per_cpu).ceil()),
+/// The most RAM that a job can have in a partition. Under MaxMemPerCPU, Slurm gives a job a CPU for each such amount,
+/// so the limit on CPUs limits RAM too. None if neither limit is known.
+fn most_ram_mib(partition: &Partition) -> Option<f64> {
+    let by_cpus = match (partition.max_cpus, partition.max_memory_per_cpu_mib) {
+        (Some(cpus), Some(mib_per_cpu)) => Some(cpus.floor() * mib_per_cpu),
         _ => None,
     };
-    [job.cpus, for_memory, partition.default_cpus_per_gpu]
+    [partition.max_memory_mib, by_cpus]
         .into_iter()
         .flatten()
-        .reduce(f64::max)
+        .reduce(f64::min)
 }

@@ -24,10 +24,11 @@ pub(crate) fn deciding(advice: &Advice, gpu: &Gpu, profile: ProfileId) -> Vec<Re
         // A summary shows only the first reason, and a job that has really grown would be killed.
         reasons.extend(preallocation(advice, slice, profile));
     }
+    // Where nothing fits, the named size's own obstacle matters more than the current one's.
     if !is_current
+        && advice.verdict == Verdict::Grow
         && let Some(current) = advice.current()
         && !current.qualifies
-        && advice.is_at_risk()
     {
         reasons.push(current.reason);
     }

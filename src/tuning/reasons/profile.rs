@@ -42,7 +42,7 @@ fn speed_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
         Reason::MeetsTarget { profile, speed }
     } else if basis == Basis::Assumed {
         Reason::SpeedUnknown { profile, speed }
-    } else if speed.limit.excess(speed.expected) <= 1.0 {
+    } else if speed.limit.excess(speed.expected()) <= 1.0 {
         Reason::TooCloseToTarget { profile, speed }
     } else {
         Reason::TooSlow { profile, speed }
@@ -55,11 +55,11 @@ fn check_speed(assessment: &Assessment, profile: ProfileId) -> Option<(SpeedChec
     let limit = assessment.tightest_limit(profile)?;
     let estimate = assessment.estimate(limit.metric, profile)?;
     let worst = assessment.bound_against(limit, profile)?;
-    let speed = SpeedCheck {
-        limit: *limit,
-        expected: limit.metric.of_log(estimate.median),
-        worst: limit.metric.of_log(worst),
-    };
+    let speed = SpeedCheck::new(
+        *limit,
+        limit.metric.of_log(estimate.median),
+        limit.metric.of_log(worst),
+    );
     Some((speed, estimate.basis))
 }
 
