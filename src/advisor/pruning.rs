@@ -31,7 +31,8 @@ pub(crate) struct PruneCutoff {
 }
 
 impl PruneCutoff {
-    /// Whether the run ended before the cutoff. A run with no date is old only if `takes_undated` is set.
+    /// Whether the run ended before the cutoff. A run of unknown length counts as ending at its start. A run with no
+    /// date is old only if `takes_undated` is set.
     fn is_old(self, run: &Run) -> bool {
         match run.ended_at() {
             Some(end) => end < self.before,

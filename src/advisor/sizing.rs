@@ -95,7 +95,9 @@ pub(super) struct Sizer<'a> {
 
 impl<'a> Sizer<'a> {
     /// Prepares to size workloads on each GPU model of the history, with one set of options for the workloads that
-    /// `query` names and one for the others. Fails if a target, a profile or another option of `query` is not valid.
+    /// `query` names and one for the others. If `query` names no workload, all get the first set.
+    ///
+    /// Fails if a target, a profile or another option of `query` is not valid.
     pub fn new(
         advisor: &'a Advisor,
         query: &'a Query,

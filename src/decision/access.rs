@@ -142,12 +142,12 @@ impl OfferAccess {
     }
 
     /// Returns each queue that is not barred to the workload, as its profile and its number. For a profile for which
-    /// `must_be_sure` is true, a queue that the jobs are not sure to reach is left out too.
-    pub fn queues(&self, must_be_sure: impl Fn(ProfileId) -> bool) -> Box<[(ProfileId, u32)]> {
+    /// `needs_sure_queue` is true, a queue that the jobs are not sure to reach is left out too.
+    pub fn queues(&self, needs_sure_queue: impl Fn(ProfileId) -> bool) -> Box<[(ProfileId, u32)]> {
         self.queues
             .iter()
             .filter(|access| access.why_barred().is_none())
-            .filter(|access| access.why_in_doubt().is_none() || !must_be_sure(access.profile))
+            .filter(|access| access.why_in_doubt().is_none() || !needs_sure_queue(access.profile))
             .map(|access| (access.profile, access.queue))
             .dedup()
             .collect()

@@ -122,7 +122,7 @@ fn last_run_at(runs: &[&Run], now: i64) -> Option<i64> {
 fn patience_ms(kind: Kind, runs: &[&Run], last_run_at: i64) -> i64 {
     let starts = runs
         .iter()
-        .filter(|run| !run.is_trial())
+        .filter(|run| !run.is_trial_or_unstarted())
         .filter_map(|run| run.started_at)
         // A start after the last run has a wrong date.
         .filter(|start| *start <= last_run_at)
@@ -142,8 +142,11 @@ fn patience_ms(kind: Kind, runs: &[&Run], last_run_at: i64) -> i64 {
 fn arrivals(gpu: &Gpu, kind: Kind, runs: &[&Run], now: i64) -> Box<[Arrival]> {
     let mut jobs = Vec::with_capacity(runs.len());
     for run in runs {
-        if !run.is_dated_ahead(now) && can_be_replayed(run) {
-            jobs.extend(arrival(gpu, run, kind));
+        if run.is_dated_ahead(now) || !can_be_replayed(run) {
+            continue;
+        }
+        if let Some(job) = arrival(gpu, run, kind) {
+            jobs.push(job);
         }
     }
     jobs.into()
@@ -153,7 +156,7 @@ fn arrivals(gpu: &Gpu, kind: Kind, runs: &[&Run], now: i64) -> Box<[Arrival]> {
 /// still running.
 fn can_be_replayed(run: &Run) -> bool {
     let is_length_usable = run.duration_s.get().is_some() || run.outcome == Outcome::Running;
-    is_length_usable && run.started_at.is_some() && !run.is_trial()
+    is_length_usable && run.started_at.is_some() && !run.is_trial_or_unstarted()
 }
 
 /// Turns a run into a job for the replay. None if the run has no start, or an impossible length. A run whose length is
@@ -281,7 +284,7 @@ fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Us
 /// Whether the run got what its owner asked for, and not what the policy or a trial chose. The policy's mark can go
 /// unrecorded, so for a workload that the policy places, only runs on a whole GPU count.
 fn has_owners_request(run: &Run, is_placed_by_policy: bool) -> bool {
-    if run.policy.is_some() || run.is_trial() {
+    if run.policy.is_some() || run.is_trial_or_unstarted() {
         return false;
     }
     !is_placed_by_policy || run.profile == FULL
@@ -332,7 +335,10 @@ fn latest_job_id(runs: &[&Run]) -> Option<ArcStr> {
 /// Whether the latest job, other than a trial, was started by something that migtune cannot write a request for, such
 /// as a shell or Docker. False if there is no such job, or it does not say what started it.
 fn is_from_unsupported_launcher(runs: &[&Run]) -> bool {
-    let ordinary_runs = runs.iter().copied().filter(|run| !run.is_trial());
+    let ordinary_runs = runs
+        .iter()
+        .copied()
+        .filter(|run| !run.is_trial_or_unstarted());
     let Some(latest) = latest_run(ordinary_runs, |run| run.scheduler.as_deref()) else {
         return false;
     };

@@ -211,7 +211,8 @@ impl<'a> WorkloadOnSite<'a> {
 
     /// Returns what the replay must know of the workload: which profiles it may ask for, who chooses, which queues it
     /// can join, and how fast it runs on each profile. A profile without an estimate gets a slowdown of 1, and counts
-    /// as meeting the target.
+    /// as meeting the target. If nobody would change its request, the workload may ask for `current`, a larger profile
+    /// that will do, or the whole GPU.
     fn job_needs(&self, current: ProfileId, site: &Site) -> JobNeeds {
         let gpu = &self.sized.gpu;
         let candidates = PerProfile::new(gpu, |profile| self.sized.candidate(profile));
@@ -223,15 +224,15 @@ impl<'a> WorkloadOnSite<'a> {
         let fallbacks = larger.with(current).with(gpu.whole());
         let choices = self.mover_and_choices(current, site);
         let mover = choices.as_ref().map(|choices| choices.mover);
-        // The policy rewrites only requests for a slice, and takes no route that is in doubt.
-        let must_be_sure = |profile| mover == Some(Mover::Policy) && profile != gpu.whole();
+        // The policy sends jobs to a slice only through a queue in which they are sure to start.
+        let needs_sure_queue = |profile| mover == Some(Mover::Policy) && profile != gpu.whole();
         JobNeeds {
             name: self.sized.advice.workload.clone(),
             current,
             acceptable: choices.map_or(fallbacks, |choices| choices.profiles),
             fallbacks,
             mover,
-            queues: self.access.queues(must_be_sure),
+            queues: self.access.queues(needs_sure_queue),
             pace: candidates
                 .map(|_, candidate| candidate.map_or(1.0, |candidate| candidate.slowdown)),
             on_target: gpu

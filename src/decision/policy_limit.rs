@@ -117,7 +117,8 @@ fn reason_to_leave_out(
 }
 
 /// Returns the first reason why the policy may tell the workload's jobs of a slice, but not send them there. None if
-/// there is none. An unknown site, undated runs, and a batch job's unknown length are each such a reason.
+/// there is none. An unknown site and undated runs are such reasons. So is a batch job's unknown length, unless the job
+/// never uses its GPU, because then no slice can slow it down.
 fn reason_only_to_advise(
     sized: &SizedWorkload,
     access: &OfferAccess,

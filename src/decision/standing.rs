@@ -196,7 +196,7 @@ fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
     }
     let latest_on_slice = runs
         .iter()
-        .filter(|run| run.profile != FULL && !run.is_trial())
+        .filter(|run| run.profile != FULL && !run.is_trial_or_unstarted())
         // sacct shows no mark until a job has ended, so a running job without one says nothing.
         .filter(|run| is_marked(run) || has_ended(run))
         .max_by_key(|run| (run.start_or_oldest(), is_marked(run)));

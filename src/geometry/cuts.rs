@@ -110,8 +110,8 @@ pub(super) struct LayoutSpace<'a> {
 
 impl<'a> LayoutSpace<'a> {
     /// Sorts the supply's units (GPUs that must be cut alike) into classes of interchangeable ones: those with the same
-    /// layout today, size, limits and place. Each class may have today's layout if it has one, the whole GPU, or a
-    /// layout that offers `wanted` profiles.
+    /// layout today, number of GPUs and limits on instances, and which the same jobs can reach. Each class may keep
+    /// today's layout if it has one, be left whole, or take a layout that offers `wanted` profiles and wastes little.
     pub fn new(supply: GpuSupply<'a>, wanted: &[ProfileId]) -> Self {
         let mut space = Self {
             supply,
@@ -321,7 +321,12 @@ impl<'a> LayoutSpace<'a> {
         let whole = self.supply.gpu.whole();
         for used in self.gpus_in_use_by_layout(cuts) {
             for profile in self.layouts[used.layout].each_profile() {
-                counts.add(profile, used.class.place.queue(profile == whole), used.gpus);
+                let queue = if profile == whole {
+                    used.class.place.whole_gpu_queue()
+                } else {
+                    used.class.place.slice_queue()
+                };
+                counts.add(profile, queue, used.gpus);
             }
         }
     }

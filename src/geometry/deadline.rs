@@ -78,7 +78,7 @@ impl Deadline<'_> {
     }
 
     /// Returns an earlier deadline, which allows only `1 / parts` of the work that is left.
-    pub fn first_of(self, parts: usize) -> Self {
+    pub fn one_part_in(self, parts: usize) -> Self {
         Self {
             work: self.effort.spent.get() + self.work_left() / parts,
             ..self

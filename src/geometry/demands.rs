@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 
 use super::{
-    Batch, Demand, InstanceNeed, InstancePurpose, MAX_COUNT, Replica, history::HistoryDemand,
+    Batch, Demand, InstanceNeed, InstancePurpose, MAX_COUNT, ReplicaChoice, history::HistoryDemand,
 };
 use crate::{
     decision::{SizedWorkload, WorkloadOnSite, room::ReplayedJobs},
@@ -129,7 +129,7 @@ fn need_for_replicas(sized: &SizedWorkload) -> Option<InstanceNeed> {
     let service = sized.advice.service.as_ref()?;
     let rate = service.rate?;
     let replicas = service.options.iter().filter_map(|option| {
-        Some(Replica {
+        Some(ReplicaChoice {
             profile: sized.gpu.id(&option.profile)?,
             setting: option.setting,
             throughput: option.throughput_bound,

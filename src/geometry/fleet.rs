@@ -22,12 +22,11 @@ use crate::{
         Site,
         display::{show_count, show_some},
         plan::Plan,
-        site::{DeviceGroup, Node, NodeGpu, Offer},
+        site::{DeviceGroup, Node, NodeExclusion, NodeGpu, Offer},
     },
     schedulers::site::{can_offer, recut, with_nodes},
 };
 
-const PLACEMENTS_NOT_KNOWN: &str = "with slices whose placements the catalog lacks";
 /// Packing one node's devices is a tiny program, so this is only a last resort.
 const TIME_TO_PACK_A_NODE: Duration = Duration::from_secs(60);
 
@@ -48,7 +47,7 @@ impl Fleet {
     /// alone if that cannot be done.
     pub fn of(site: &Site, catalog: &Catalog) -> Self {
         let mut fleet = Self::default();
-        let mut left_alone_by_reason = BTreeMap::<&str, Vec<&str>>::new();
+        let mut left_alone_by_reason = BTreeMap::<NodeExclusion, Vec<&str>>::new();
         // Most nodes of a site have the same devices, so each list of them is packed once.
         let mut inferred = HashMap::<&[DeviceGroup], Option<Vec<NodeGpu>>>::default();
         for node in site.nodes() {
@@ -58,7 +57,7 @@ impl Fleet {
                 let gpus = inferred
                     .entry(&node.devices)
                     .or_insert_with(|| infer_gpus(catalog, &node.devices));
-                gpus.clone().ok_or(PLACEMENTS_NOT_KNOWN)
+                gpus.clone().ok_or(NodeExclusion::UnknownPlacements)
             } else {
                 Ok(node.gpus.clone())
             };
@@ -134,7 +133,7 @@ fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>
     let one_for_each_device = devices.iter().map(|alike| alike.count).sum();
     let supply = GpuSupply {
         gpu,
-        units: &units::made_up(one_for_each_device, 1, false),
+        units: &units::made_up_gpus(one_for_each_device),
         fillers: &[],
         is_real: false,
     };

@@ -144,7 +144,7 @@ fn plan_on(
     let fixed = packing::pack(
         supply,
         &demand.fixed,
-        budget.first_of(WORK_OF_PLACING_ONE_IN),
+        budget.one_part_in(WORK_OF_PLACING_ONE_IN),
     );
     from_needs::note_unplaced(draft, gpu, &demand.fixed, &fixed);
     let outside = InstancesOutsideSearch::new(gpu, &fixed.purposes, rules.left_alone);
@@ -248,7 +248,7 @@ fn seeds(
     let mut seeds = Vec::new();
     for quantile in [MOST_OF_BUSY_TIME, ALL_OF_BUSY_TIME] {
         let budget = budget
-            .first_of(WORK_OF_A_SEED_ONE_IN)
+            .one_part_in(WORK_OF_A_SEED_ONE_IN)
             .with_relaxations(SEED_RELAXATIONS);
         let needs = needs_at_once(space.supply.gpu, history, fixed, quantile);
         let packing = packing::pack(space.supply, &needs, budget);

@@ -1,7 +1,7 @@
 //! Plans one GPU model from a list of needs, and says what does not fit. It knows nothing of when jobs come.
 
 use super::{
-    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT, Replica,
+    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT, ReplicaChoice,
     draft::PlanDraft,
     layouts::Layout,
     needs::least_instances,
@@ -45,7 +45,7 @@ fn plan_on_fleet(
 ) {
     let gpu = supply.gpu;
     // The other half of the work is for finding out what is missing.
-    let mut packing = packing::pack(supply, needs, budget.first_of(2));
+    let mut packing = packing::pack(supply, needs, budget.one_part_in(2));
     note_gap(draft, supply, needs, &packing, budget);
     note_unplaced(draft, gpu, needs, &packing);
     if !packing.places_all() {
@@ -211,8 +211,13 @@ pub(super) fn note_unplaced(
 }
 
 /// Returns the replica whose copies serve `rate` on the smallest share of a GPU in all, or None if `replicas` is empty.
-fn leanest_replica<'a>(gpu: &Gpu, rate: f64, replicas: &'a [Replica]) -> Option<&'a Replica> {
-    let share = |replica: &Replica| gpu[replica.profile].share * replica.count_for(rate) as f64;
+fn leanest_replica<'a>(
+    gpu: &Gpu,
+    rate: f64,
+    replicas: &'a [ReplicaChoice],
+) -> Option<&'a ReplicaChoice> {
+    let share =
+        |replica: &ReplicaChoice| gpu[replica.profile].share * replica.count_for(rate) as f64;
     replicas.iter().min_by(|a, b| share(a).total_cmp(&share(b)))
 }
 

@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::{
-    InstanceNeed, InstancePurpose, Replica,
+    InstanceNeed, InstancePurpose, ReplicaChoice,
     packing::{Packing, solve},
     solver::SolverBudget,
     supply::GpuSupply,
@@ -23,9 +23,9 @@ const PROFILE_COSTS: [ProfileCost; 3] = [
 
 /// Copies of one replica, and one more replica for what is left of a rate.
 struct ReplicaMix<'a> {
-    main: &'a Replica,
+    main: &'a ReplicaChoice,
     copies: usize,
-    last: &'a Replica,
+    last: &'a ReplicaChoice,
     cost: f64,
 }
 
@@ -35,10 +35,10 @@ impl<'a> ReplicaMix<'a> {
     fn cheapest(
         gpu: &Gpu,
         rate: f64,
-        replicas: &'a [Replica],
+        replicas: &'a [ReplicaChoice],
         cost_of: ProfileCost,
     ) -> Option<Self> {
-        let mix = |(main, last): (&'a Replica, &'a Replica)| {
+        let mix = |(main, last): (&'a ReplicaChoice, &'a ReplicaChoice)| {
             let copies = main.count_for((rate - last.throughput).max(0.0));
             let cost = copies as f64 * cost_of(&gpu[main.profile]) + cost_of(&gpu[last.profile]);
             Self {
@@ -55,7 +55,7 @@ impl<'a> ReplicaMix<'a> {
     /// Returns the mix as needs for instances of `workload`: one for the copies of the main replica, if there are any,
     /// and one for the last replica.
     fn instances(&self, workload: &str) -> Vec<InstanceNeed> {
-        let need = |replica: &Replica, count: usize| InstanceNeed::Instances {
+        let need = |replica: &ReplicaChoice, count: usize| InstanceNeed::Instances {
             count,
             profiles: vec![replica.profile],
             purpose: InstancePurpose::of_replica(workload, replica),

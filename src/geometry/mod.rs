@@ -43,7 +43,7 @@ pub(crate) use decisions::DecisionCache;
 pub(crate) use needs::{InstanceNeed, InstancePurpose};
 pub(crate) use nodes::check;
 pub(crate) use planner::plan;
-pub(crate) use replicas::Replica;
+pub(crate) use replicas::ReplicaChoice;
 
 use crate::model::{
     prices::Prices,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Replica;
+use super::ReplicaChoice;
 use crate::{
     hardware::ProfileId,
     model::{Setting, plan::Assignment},
@@ -19,7 +19,7 @@ pub(crate) struct InstancePurpose {
 }
 
 impl InstancePurpose {
-    pub(super) fn of_replica(workload: &str, replica: &Replica) -> Self {
+    pub(super) fn of_replica(workload: &str, replica: &ReplicaChoice) -> Self {
         Self {
             workload: Some(workload.to_string()),
             setting: Some(replica.setting),
@@ -52,7 +52,7 @@ pub(crate) enum InstanceNeed {
     Service {
         workload: String,
         rate: f64,
-        replicas: Vec<Replica>,
+        replicas: Vec<ReplicaChoice>,
     },
 }
 

@@ -8,7 +8,7 @@ use super::{
     Deadline, InstanceNeed, InstancePurpose, greedy,
     layouts::Layout,
     needs::wanted_profiles,
-    replicas::{Replica, minimal_sets, serves},
+    replicas::{ReplicaChoice, minimal_sets, serves},
     solver::{IntegerProgram, SolverBudget, Terms, Var, value},
     supply::GpuSupply,
     supply_variables::SupplyVariables,
@@ -149,7 +149,7 @@ impl DemandVariables {
                 by_profiles.entry(profiles).or_default().push(index);
                 continue;
             };
-            let left_out_var = program.var(1);
+            let left_out_var = program.var_up_to(1);
             let taken = match replica_sets(supply, *rate, replicas, deadline) {
                 Some(sets) => require_one_replica_set(program, &sets, replicas.len(), left_out_var),
                 None => require_enough_throughput(program, *rate, replicas, left_out_var),
@@ -188,9 +188,12 @@ impl DemandVariables {
                 reserve += need.least_instances();
             }
         }
-        let taken: Terms = profiles.iter().map(|_| (program.var(count), 1.0)).collect();
+        let taken: Terms = profiles
+            .iter()
+            .map(|_| (program.var_up_to(count), 1.0))
+            .collect();
         // Whatever else is left out, the reserve is not, as far as there are GPUs for it.
-        let left_out_var = program.var(count - reserve.min(supply.gpus()));
+        let left_out_var = program.var_up_to(count - reserve.min(supply.gpus()));
         program.at_least(
             taken.iter().copied().chain([(left_out_var, 1.0)]),
             count as f64,
@@ -220,7 +223,7 @@ impl DemandVariables {
 fn replica_sets(
     supply: GpuSupply,
     rate: f64,
-    replicas: &[Replica],
+    replicas: &[ReplicaChoice],
     deadline: Deadline,
 ) -> Option<Vec<Vec<usize>>> {
     if deadline.is_past() {
@@ -243,7 +246,7 @@ fn require_one_replica_set(
     let mut taken = vec![Terms::new(); replica_kinds];
     let mut outcomes = Terms::new();
     for set in sets {
-        let is_chosen_var = program.var(1);
+        let is_chosen_var = program.var_up_to(1);
         outcomes.push((is_chosen_var, 1.0));
         for (replica, &count) in set.iter().enumerate() {
             if count > 0 {
@@ -261,13 +264,13 @@ fn require_one_replica_set(
 fn require_enough_throughput(
     program: &mut IntegerProgram,
     rate: f64,
-    replicas: &[Replica],
+    replicas: &[ReplicaChoice],
     left_out_var: Var,
 ) -> Vec<Terms> {
     let mut taken = Vec::new();
     let mut fraction_served = Terms::new();
     for replica in replicas {
-        let count_var = program.var(replica.count_for(rate));
+        let count_var = program.var_up_to(replica.count_for(rate));
         taken.push(vec![(count_var, 1.0)]);
         fraction_served.push((count_var, replica.throughput / rate));
     }

@@ -23,7 +23,7 @@ pub(crate) fn plan(
     let models = demands.len();
     for (done, (gpu, demand)) in demands.into_iter().enumerate() {
         // The work that one model does not use is shared between the models after it.
-        let budget = SolverBudget::until(rules.deadline.first_of(models - done));
+        let budget = SolverBudget::until(rules.deadline.one_part_in(models - done));
         plan_model(&mut draft, &gpu, demand, budget)?;
     }
     Ok(draft.finish())

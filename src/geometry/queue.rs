@@ -115,9 +115,10 @@ pub(super) fn schedule(
 }
 
 /// Returns some way to share the jobs out between profiles, for the search to improve. A quick hill climb is tried
-/// first, and then the solver, with time enough to run all jobs one by one. Returns None if neither finds one.
+/// first. If that fails, the solver is asked for a split that ends no later than running all jobs one by one, which is
+/// the loosest goal there is. Returns None if the solver proves that there is none, or gives up.
 fn first_split(search: &SplitSearch) -> Option<JobSplit> {
-    let half_of_the_work = search.budget.deadline.first_of(2);
+    let half_of_the_work = search.budget.deadline.one_part_in(2);
     if let Some(split) = longest_first::split(search.supply, search.batches, half_of_the_work) {
         return Some(split);
     }

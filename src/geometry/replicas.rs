@@ -17,14 +17,14 @@ const NEARLY_ALL: f64 = 1.0 - 1e-9;
 
 /// One way to run a replica of a service.
 #[derive(Debug, Clone)]
-pub(crate) struct Replica {
+pub(crate) struct ReplicaChoice {
     pub profile: ProfileId,
     pub setting: Setting,
     /// The replica's throughput over all its clients.
     pub throughput: f64,
 }
 
-impl Replica {
+impl ReplicaChoice {
     /// How many copies of this replica serve `rate` by themselves.
     pub(super) fn count_for(&self, rate: f64) -> usize {
         (rate / self.throughput).ceil() as usize
@@ -47,7 +47,7 @@ fn can_replace(small: &Profile, large: &Profile) -> bool {
 
 /// Returns the highest throughput among the `replicas` on a smaller profile that fits in the place of `replica`'s, or 0
 /// if there is none.
-fn best_smaller_throughput(gpu: &Gpu, replica: &Replica, replicas: &[Replica]) -> f64 {
+fn best_smaller_throughput(gpu: &Gpu, replica: &ReplicaChoice, replicas: &[ReplicaChoice]) -> f64 {
     replicas
         .iter()
         .filter(|other| can_replace(&gpu[other.profile], &gpu[replica.profile]))
@@ -64,7 +64,7 @@ struct PartialReplicaSet {
 
 impl PartialReplicaSet {
     /// Returns a copy of the set that also has `count` copies of the replica `next`.
-    fn with(&self, count: usize, next: &Replica) -> Self {
+    fn with(&self, count: usize, next: &ReplicaChoice) -> Self {
         Self {
             counts: [&self.counts[..], &[count]].concat(),
             throughput: self.throughput + count as f64 * next.throughput,
@@ -72,7 +72,7 @@ impl PartialReplicaSet {
     }
 
     /// Returns how many copies of the replica `next` the set needs to reach `rate`, which is 0 if it does already.
-    fn enough_of(&self, next: &Replica, rate: f64) -> usize {
+    fn enough_of(&self, next: &ReplicaChoice, rate: f64) -> usize {
         let missing = rate * NEARLY_ALL - self.throughput;
         (missing / next.throughput).ceil().max(0.0) as usize
     }
@@ -93,10 +93,10 @@ impl PartialReplicaSet {
 pub(super) fn minimal_sets(
     gpu: &Gpu,
     rate: f64,
-    replicas: &[Replica],
+    replicas: &[ReplicaChoice],
     may_shrink: bool,
 ) -> Option<Vec<Vec<usize>>> {
-    let least_loss = |replica: &Replica| {
+    let least_loss = |replica: &ReplicaChoice| {
         if may_shrink {
             replica.throughput - best_smaller_throughput(gpu, replica, replicas)
         } else {

@@ -72,9 +72,9 @@ impl<'a> SolverBudget<'a> {
     }
 
     /// Returns a copy of the budget that may spend only `1 / parts` of the work that is left.
-    pub fn first_of(self, parts: usize) -> Self {
+    pub fn one_part_in(self, parts: usize) -> Self {
         Self {
-            deadline: self.deadline.first_of(parts),
+            deadline: self.deadline.one_part_in(parts),
             ..self
         }
     }
@@ -136,7 +136,7 @@ pub(super) struct IntegerProgram {
 
 impl IntegerProgram {
     /// Adds a variable that is a whole number from 0 to `most`.
-    pub fn var(&mut self, most: usize) -> Var {
+    pub fn var_up_to(&mut self, most: usize) -> Var {
         self.ranges.push(VarRange {
             least: 0.0,
             most: most as f64,
@@ -459,7 +459,7 @@ mod tests {
     /// Returns the program and its objective.
     fn triangle() -> (IntegerProgram, Terms) {
         let mut program = IntegerProgram::default();
-        let corners: Terms = (0..3).map(|_| (program.var(1), 1.0)).collect();
+        let corners: Terms = (0..3).map(|_| (program.var_up_to(1), 1.0)).collect();
         for edge in 0..3 {
             program.at_least([corners[edge], corners[(edge + 1) % 3]], 1.0);
         }

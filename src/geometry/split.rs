@@ -135,7 +135,7 @@ impl<'a> SplitProgram<'a> {
     /// `portions` and `sets` start empty, and are filled as the rules are added.
     fn new(mut program: IntegerProgram, gpu: &Gpu, batches: &'a [Batch], limit_s: f64) -> Self {
         let jobs = batches.iter().map(|batch| batch.count).sum();
-        let instance_vars = PerProfile::new(gpu, |_| program.var(jobs));
+        let instance_vars = PerProfile::new(gpu, |_| program.var_up_to(jobs));
         Self {
             program,
             batches,
@@ -152,7 +152,7 @@ impl<'a> SplitProgram<'a> {
         for (index, batch) in self.batches.iter().enumerate() {
             let mut jobs_placed = Terms::new();
             for (profile, seconds) in batch.profiles_within(self.limit_s) {
-                let jobs_var = self.program.var(batch.count);
+                let jobs_var = self.program.var_up_to(batch.count);
                 jobs_placed.push((jobs_var, 1.0));
                 self.portions[profile].push(BatchPortion {
                     batch: index,
@@ -210,7 +210,7 @@ impl<'a> SplitProgram<'a> {
         let mut instances_with_a_set = Terms::new();
         let mut covered_by_kind = vec![Terms::new(); kinds.len()];
         for counts in sets {
-            let instances_var = self.program.var(all_jobs);
+            let instances_var = self.program.var_up_to(all_jobs);
             instances_with_a_set.push((instances_var, 1.0));
             let mut seconds = 0.0;
             for (kind, &count) in counts.iter().enumerate() {

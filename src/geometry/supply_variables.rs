@@ -78,7 +78,7 @@ impl<'a> AlikeUnits<'a> {
         }
         let mut kept = Vec::new();
         for ((_, are_busy), (layout, candidates)) in same_today {
-            let count_var = program.var(candidates.len());
+            let count_var = program.var_up_to(candidates.len());
             kept.push(KeptUnits {
                 candidates,
                 layout,
@@ -89,7 +89,7 @@ impl<'a> AlikeUnits<'a> {
         let any_member = &supply.units[members[0]];
         let mut recut = Vec::new();
         for layout in supply.layouts_for(any_member, wanted) {
-            let count_var = program.var(members.len());
+            let count_var = program.var_up_to(members.len());
             recut.push(RecutUnits { layout, count_var });
         }
         Self {
@@ -121,7 +121,7 @@ impl<'a> AlikeUnits<'a> {
         if idle_count == self.members.len() {
             return None;
         }
-        let busy_recut_var = program.var(self.members.len());
+        let busy_recut_var = program.var_up_to(self.members.len());
         let mut idle_taken: Terms = self
             .recut
             .iter()

@@ -183,7 +183,7 @@ impl Gpu {
     }
 
     /// The profile that stands for a size: the plain one, if the size has one.
-    pub fn first_of(&self, size: Size) -> ProfileId {
+    pub fn first_profile_of(&self, size: Size) -> ProfileId {
         self.first_of_size[size.index()]
     }
 
@@ -258,6 +258,6 @@ impl Index<Size> for Gpu {
     type Output = Profile;
 
     fn index(&self, size: Size) -> &Profile {
-        &self[self.first_of(size)]
+        &self[self.first_profile_of(size)]
     }
 }

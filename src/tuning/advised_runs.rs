@@ -106,7 +106,7 @@ impl<'a> AdvisedRuns<'a> {
     /// reference, and one that neither a policy nor a known move by its owner put there.
     pub fn saved_part(&self, run: &Run) -> Option<f64> {
         let started_at = run.started_at?;
-        if run.is_trial() || started_at <= self.first_on_reference? {
+        if run.is_trial_or_unstarted() || started_at <= self.first_on_reference? {
             return None;
         }
         let is_owners_move = self
@@ -142,7 +142,7 @@ fn first_start_on_reference(advice: &Advice, recorded: &[&Run]) -> Option<i64> {
     let reference = advice.reference_profile.as_deref()?;
     recorded
         .iter()
-        .filter(|run| run.profile == reference && !run.is_trial())
+        .filter(|run| run.profile == reference && !run.is_trial_or_unstarted())
         .filter_map(|run| run.started_at)
         .min()
 }
@@ -189,7 +189,7 @@ fn owners_moves(advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
 fn stretches_below(share: f64, advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
     let owners_runs = recorded
         .iter()
-        .filter(|run| run.policy.is_none() && !run.is_trial())
+        .filter(|run| run.policy.is_none() && !run.is_trial_or_unstarted())
         .filter_map(|run| {
             Some(OwnersRun {
                 run,

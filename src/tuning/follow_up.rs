@@ -27,7 +27,7 @@ pub(super) fn of(
         .partition(|run| started_before(run, arrived_at));
     let has_stayed = since
         .iter()
-        .all(|run| run.is_trial() || run.profile == gpu[current].name);
+        .all(|run| run.is_trial_or_unstarted() || run.profile == gpu[current].name);
     if !has_stayed {
         return None;
     }
@@ -57,7 +57,7 @@ pub(super) fn of(
 fn arrived_at(evidence: &Evidence) -> Option<i64> {
     let runs = evidence.runs[evidence.current_size()]
         .iter()
-        .filter(|run| !run.is_trial());
+        .filter(|run| !run.is_trial_or_unstarted());
     let starts: Option<Vec<i64>> = runs.map(|run| run.started_at).collect();
     starts?.into_iter().min()
 }

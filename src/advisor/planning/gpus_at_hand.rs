@@ -25,7 +25,8 @@ use crate::{
 /// What a plan knows of the fleet.
 pub(super) struct GpusAtHand<'a> {
     site: &'a Site,
-    /// The listed nodes that may be cut. None if there is neither a known site nor a proposal.
+    /// The listed nodes that may be cut. Empty if nodes are listed, but none may be cut. None if nothing is listed,
+    /// because there is neither a known site nor a proposal.
     nodes: Option<Cow<'a, [Node]>>,
     /// The number given with `--gpus`, which takes the place of any listed nodes.
     given_count: Option<usize>,
@@ -80,7 +81,8 @@ impl<'a> GpusAtHand<'a> {
         !gpus.any(|gpu| gpu.model == model)
     }
 
-    /// The GPU models of the nodes that may be cut. If no node may be cut, those that the site is known to have.
+    /// The GPU models of the nodes that may be cut. If there is no such node, those that the site is known to have,
+    /// which is none on an unknown site.
     pub fn models(&self) -> Vec<&str> {
         let nodes = self.nodes.as_deref().unwrap_or_default();
         if nodes.is_empty() {

@@ -288,7 +288,7 @@ impl TrialSeries<'_> {
             ..Run::default()
         };
         watch.fill(&mut run, seconds);
-        if run.memory_used_mib.get().is_none() && outcome.did_work() {
+        if run.memory_used_mib.get().is_none() && outcome.may_have_worked() {
             refuse_or_warn_of_unseen_command(device, seconds)?;
         }
         Ok(run)

@@ -157,8 +157,8 @@ impl<'a> RequestGuesser<'a> {
         }
     }
 
-    /// Returns the indexes of the workloads that one of `movers` may move, heaviest first. A workload with no mover is
-    /// left out.
+    /// Returns the indexes of the workloads that one of `movers` may move. Those that would hold the most instances on
+    /// average come first. A workload with no mover is left out.
     pub fn movable_by(&self, movers: &[Mover]) -> Vec<usize> {
         let is_movable = |workload: &usize| match self.workloads[*workload].mover {
             Some(mover) => movers.contains(&mover),

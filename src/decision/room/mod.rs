@@ -82,7 +82,7 @@ fn whole_gpus_by_node(site: &Site, gpu: &Gpu) -> Vec<WholeGpusOnNode> {
     for node in site.nodes().iter().filter(|node| !node.is_out) {
         if let Some(place) = site.place_of(&node.name, &gpu.name) {
             by_node.push(WholeGpusOnNode {
-                queue: place.queue(true),
+                queue: place.whole_gpu_queue(),
                 gpus: node.count(&gpu.name, FULL),
             });
         }
@@ -171,8 +171,9 @@ impl<'a> RequestSearch<'a> {
         }
     }
 
-    /// Chooses the profile that each workload asks for on `pools`. The policy's moves must pay even if no owner
-    /// follows, so they are chosen first, and the owners get the room that is left.
+    /// Chooses the profile that each workload asks for on `pools`. It aims for the fewest jobs that never start, and
+    /// then for the least waiting. Owners may ignore advice, so the policy's moves are chosen first, and the owners get
+    /// the room that is left.
     pub fn settle(&self, pools: &Pools) -> SettledRequests {
         self.settle_until_late(pools, &|| false)
     }

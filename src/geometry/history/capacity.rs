@@ -100,7 +100,7 @@ impl ReplayCapacity<'_> {
                 if by_node.len() <= gpu.node {
                     by_node.resize(gpu.node + 1, WholeGpusOnNode::default());
                 }
-                by_node[gpu.node].queue = unit.place.queue(true);
+                by_node[gpu.node].queue = unit.place.whole_gpu_queue();
                 by_node[gpu.node].gpus += 1;
             }
         }

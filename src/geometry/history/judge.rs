@@ -212,7 +212,8 @@ impl<'a> LayoutJudge<'a> {
             .requests_if_nobody_moves(&self.capacity.on(cuts).pools)
     }
 
-    /// Replays the history on `cuts` with the requests `asks`, and returns the three together.
+    /// Replays the history on GPUs that are cut as `cuts` says, while each workload asks for its profile in `asks`.
+    /// Returns the result together with both inputs, so that proposals can be compared.
     pub fn proposal(&self, cuts: FleetCuts, asks: Vec<ProfileId>) -> LayoutProposal {
         let ReplayWithPeaks { replay, peaks } = self.replay(&cuts, &asks);
         LayoutProposal {

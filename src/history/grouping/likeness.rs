@@ -63,7 +63,7 @@ fn shows_its_work(run: &Run) -> bool {
             .get()
             .is_some_and(|seconds| seconds >= WARM_UP_S);
     }
-    run.outcome.did_work()
+    run.outcome.may_have_worked()
 }
 
 /// Orders runs by their start, with undated runs first. The rest settles ties, so that the order of arrival has no say.

@@ -301,7 +301,7 @@ impl Run {
     }
 
     /// Whether the run was a trial, or a job that never started. Neither says what the workload usually runs on.
-    pub fn is_trial(&self) -> bool {
+    pub fn is_trial_or_unstarted(&self) -> bool {
         self.scheduler.as_deref() == Some(TRIAL)
             || matches!(
                 self.policy.as_deref(),

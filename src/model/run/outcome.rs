@@ -52,7 +52,7 @@ impl Outcome {
     }
 
     /// False for a crash, which says nothing of speed or of how busy the job keeps a GPU. True for an unknown outcome.
-    pub(crate) fn did_work(self) -> bool {
+    pub(crate) fn may_have_worked(self) -> bool {
         !matches!(self, Self::Failed | Self::Oom)
     }
 }

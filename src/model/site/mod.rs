@@ -3,6 +3,7 @@
 //! `schedulers::site` makes a [`Site`] from a listing, so this module knows no listing's format, and no workload.
 
 mod age;
+mod exclusion;
 mod index;
 mod listing;
 mod node;
@@ -12,6 +13,7 @@ mod partition;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use age::SiteAge;
+pub(crate) use exclusion::NodeExclusion;
 pub(crate) use index::OfferIndex;
 use itertools::Itertools;
 pub(crate) use listing::{Quota, SiteListing, SiteSource, StoredListing};

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::NodeExclusion;
 use crate::hardware::FULL;
 
 /// A machine with GPUs.
@@ -28,7 +29,7 @@ pub(crate) struct Node {
     /// Whether the node is down, drained or cordoned.
     pub is_out: bool,
     /// Why the node is not for every job. None if it is.
-    pub kept_for: Option<&'static str>,
+    pub kept_for: Option<NodeExclusion>,
     /// Whether all the node's GPUs must have one profile, as under Kubernetes' `single` strategy.
     pub has_one_profile: bool,
     /// Whether the node's whole pool must have one profile, because the cloud cuts the GPUs.
@@ -165,21 +166,21 @@ impl Node {
     }
 
     /// Why no plan may cut the node. None if a plan may.
-    pub fn why_left_alone(&self) -> Option<&'static str> {
+    pub fn why_left_alone(&self) -> Option<NodeExclusion> {
         if self.kept_for.is_some() {
             return self.kept_for;
         }
         if self.is_out {
-            return Some("down, drained or cordoned");
+            return Some(NodeExclusion::OutOfService);
         }
         let is_unsettled =
             |devices: &DeviceGroup| devices.gpu.is_none() || devices.profile.is_none();
         if self.devices.iter().any(is_unsettled) {
-            return Some("with devices that are not settled or not sized");
+            return Some(NodeExclusion::UnsettledDevices);
         }
         let has_one_model = self.devices.iter().map(|devices| &devices.gpu).all_equal();
         if self.resource_kind != ResourceKind::Unlisted && !has_one_model {
-            return Some("with two GPU models, whose places the listing does not give");
+            return Some(NodeExclusion::TwoModels);
         }
         None
     }

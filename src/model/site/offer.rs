@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 
-use super::{Partition, ResourceKind, Taint};
+use super::{NodeExclusion, Partition, ResourceKind, Taint};
 use crate::model::Reason;
 
 /// Devices of one GPU model and profile that a job asks for in one way.
@@ -33,7 +33,7 @@ pub(crate) struct Offer {
     pub host_memory_mib: Option<f64>,
     pub memory_mib: Option<u32>,
     pub has_one_profile: bool,
-    pub kept_for: Option<&'static str>,
+    pub kept_for: Option<NodeExclusion>,
     pub note: Option<String>,
     pub is_unsettled: bool,
     pub names_no_model: bool,
@@ -48,13 +48,14 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// Which of a profile's queues this place serves.
-    pub fn queue(self, is_whole: bool) -> usize {
-        if is_whole {
-            self.first_shared
-        } else {
-            self.number
-        }
+    /// Returns the number of the queue that this place's whole GPUs serve. Places that share nodes have the same one.
+    pub fn whole_gpu_queue(self) -> usize {
+        self.first_shared
+    }
+
+    /// Returns the number of the queue that this place's slices serve, which no other place has.
+    pub fn slice_queue(self) -> usize {
+        self.number
     }
 }
 
@@ -98,8 +99,13 @@ pub(crate) struct Route {
 }
 
 impl Offer {
+    /// Returns the number of the queue that the offer serves. Devices of unknown size count as slices.
     pub fn queue(&self) -> usize {
-        self.place.queue(self.has(crate::hardware::FULL))
+        if self.has(crate::hardware::FULL) {
+            self.place.whole_gpu_queue()
+        } else {
+            self.place.slice_queue()
+        }
     }
 
     pub fn has(&self, profile: &str) -> bool {

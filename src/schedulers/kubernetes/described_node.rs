@@ -9,14 +9,14 @@ use itertools::Itertools;
 use super::{
     nodes::{
         GKE_CLIENTS, GKE_MODEL, GKE_PROFILE, OF_OTHER_MAKERS, POOLS, PRODUCT, SPOT, STRATEGY,
-        WHOLE, WITH_VGPUS, base_product,
+        WHOLE, base_product,
     },
     resource_slices::is_vgpu,
 };
 use crate::{
     hardware::{FULL, ProfileName},
     model::{
-        site::{DeviceGroup, Node, ResourceKind, Taint},
+        site::{DeviceGroup, Node, NodeExclusion, ResourceKind, Taint},
         snapshot::MIB,
     },
     schedulers::site::models::{DeviceResolver, ListedDevices, MOST_GPUS_OF_A_NODE},
@@ -234,24 +234,24 @@ impl DescribedNode {
         taints: &[Taint],
         devices: &[DeviceGroup],
         seen: Option<&Node>,
-    ) -> Option<&'static str> {
+    ) -> Option<NodeExclusion> {
         if self.vgpu_product().is_some() {
-            return Some(WITH_VGPUS);
+            return Some(NodeExclusion::Vgpus);
         }
         let has_replicas = devices
             .iter()
             .any(|devices| self.replicas(&devices.ask, seen) > 1);
         if has_replicas || self.product_ends_with("-SHARED") {
-            return Some("whose devices several pods share");
+            return Some(NodeExclusion::SharedDevices);
         }
         if SPOT
             .iter()
             .any(|(key, value)| self.label(key) == Some(value))
         {
-            return Some("that the cloud can take away");
+            return Some(NodeExclusion::Spot);
         }
         if !taints.iter().all(is_for_any_gpu_pod) {
-            return Some("kept for some pods by a taint");
+            return Some(NodeExclusion::Tainted);
         }
         None
     }

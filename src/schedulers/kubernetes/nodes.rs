@@ -39,7 +39,6 @@ pub(super) const OF_OTHER_MAKERS: [&str; 4] = [
     "gpu.intel.com/xe",
     "habana.ai/gaudi",
 ];
-pub(super) const WITH_VGPUS: &str = "with vGPUs";
 
 /// The resource that the device plugin advertises under its `mixed` strategy.
 pub(super) fn resource(profile: &str) -> String {

@@ -6,13 +6,10 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{
-    listing::{quantity, text},
-    nodes::WITH_VGPUS,
-};
+use super::listing::{quantity, text};
 use crate::{
     model::{
-        site::{DeviceGroup, Node, ResourceKind},
+        site::{DeviceGroup, Node, NodeExclusion, ResourceKind},
         snapshot::MIB,
     },
     schedulers::{
@@ -92,7 +89,7 @@ pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> 
         .dedup_with_count();
     for (count, device) in counted {
         let devices = if is_vgpu(&device.product) {
-            node.kept_for = Some(WITH_VGPUS);
+            node.kept_for = Some(NodeExclusion::Vgpus);
             resolver.vgpus(device.class, &device.product, count)
         } else {
             let name = format!("{} {}", device.product, device.profile);

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::{
     model::{
         Reason,
-        site::{Node, Offer, Partition, SiteListing, SiteSpelling, UsualRequest},
+        site::{Node, NodeExclusion, Offer, Partition, SiteListing, SiteSpelling, UsualRequest},
     },
     schedulers::names::pattern,
 };
@@ -74,7 +74,7 @@ pub(super) fn judge_node(node: &mut Node, listing: &SiteListing, spelling: &Site
         .iter()
         .any(|name| is_open(name, node, listing, spelling));
     node.kept_for = if is_closed {
-        Some("kept for some accounts or groups, or for jobs that can be pre-empted")
+        Some(NodeExclusion::ClosedPartitions)
     } else {
         None
     };

@@ -69,7 +69,7 @@ fn best_known_with_share_of(assessment: &Assessment, like: ProfileId) -> Option<
     let reference = assessment
         .evidence
         .gpu
-        .first_of(assessment.evidence.reference);
+        .first_profile_of(assessment.evidence.reference);
     assessment
         .profiles()
         .filter(|other| assessment.share(*other) == assessment.share(like))

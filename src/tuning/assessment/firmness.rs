@@ -27,7 +27,7 @@ pub(crate) fn reason_not_firm(assessment: &Assessment, chosen: ChosenProfile) ->
     let evidence = assessment.evidence;
     let runs_there = runs_on(evidence, chosen.profile);
     if assessment.llm.is_some() {
-        if runs_there.iter().any(|run| run.outcome.did_work()) {
+        if runs_there.iter().any(|run| run.outcome.may_have_worked()) {
             return None;
         }
         return Some(Reason::ServerNotRunThere);
@@ -56,7 +56,7 @@ fn runs_on<'a>(evidence: &'a Evidence, profile: Option<ProfileId>) -> &'a [&'a R
 /// Whether a run completed the real job. False for a trial that states its `work`, since that may have done only a
 /// part.
 fn is_a_whole_job(run: &Run) -> bool {
-    let may_be_a_part = run.is_trial() && run.work.get().is_some();
+    let may_be_a_part = run.is_trial_or_unstarted() && run.work.get().is_some();
     run.outcome == Outcome::Ok && !may_be_a_part
 }
 
@@ -89,7 +89,7 @@ fn seen_too_briefly(assessment: &Assessment) -> Option<Reason> {
 fn seconds_watched(evidence: &Evidence) -> Option<f64> {
     let working = evidence
         .all()
-        .filter(|run| run.outcome.did_work())
+        .filter(|run| run.outcome.may_have_worked())
         .collect_vec();
     let watched = preferring(&working, |run| run.memory_used_mib.get().is_some());
     let lengths = watched

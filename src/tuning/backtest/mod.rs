@@ -95,7 +95,7 @@ fn forecast_from(
         .flat_map(|point| &evidence.runs[point.size])
         .copied()
         .collect_vec();
-    let largest = tuner.gpu.first_of(shown.last()?.size);
+    let largest = tuner.gpu.first_profile_of(shown.last()?.size);
     let forecaster = Forecaster {
         evidence: &Evidence::of_setting(&tuner.gpu, &runs, evidence.setting, largest),
         curves: &tuner.curves,
@@ -218,7 +218,7 @@ impl Backtest {
     fn test_gate(&mut self, evidence: &Evidence, headroom: f64) {
         let gpu = evidence.gpu;
         let working = evidence.working(evidence.reference);
-        let largest = gpu.first_of(evidence.reference);
+        let largest = gpu.first_profile_of(evidence.reference);
         let shown = Evidence::of_setting(gpu, &working, evidence.setting, largest);
         let gate = MemoryGate::new(&shown, None, headroom);
         if gate.peak_mib.is_none() {
@@ -230,7 +230,7 @@ impl Backtest {
                 .filter(|run| run.outcome == Outcome::Oom)
                 .count();
             self.gate.out_of_memory_runs += ooms;
-            if gate.verdicts[gpu.first_of(size)] == Memory::Fits {
+            if gate.verdicts[gpu.first_profile_of(size)] == Memory::Fits {
                 self.gate.allowed += ooms;
             }
         }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Repeats further apart than this are different jobs. Published repeats of host-bound jobs differ by up to 40%.
-pub(crate) const REPEATS_AGREE: f64 = 1.5;
+pub(crate) const MAX_REPEAT_RATIO: f64 = 1.5;
 /// Published jobs slow down by up to 1.45 times their loss of SMs and bandwidth. This adds what repeats differ by.
 pub(crate) const SLOWER_THAN_ITS_LOSS: f64 = 2.2;
 /// The most by which a published curve is faster on a smaller size is 1.6.
@@ -85,7 +85,7 @@ fn runs_are_alike(timings: &Timings, gpu: &Gpu) -> bool {
 }
 
 fn repeats_agree(measured: &SizeMeasurement) -> bool {
-    measured.spread <= REPEATS_AGREE
+    measured.spread <= MAX_REPEAT_RATIO
 }
 
 /// Whether the runs on the `smaller` size beat those on the `larger` by more than the same job can. Less is allowed if

@@ -93,7 +93,7 @@ fn highest_peak(newest_first: &[NumberedRun]) -> Option<usize> {
 /// Empty if there is no such run.
 fn latest_use(runs: &[&Run]) -> Vec<usize> {
     let mut latest_two = numbered(runs)
-        .filter(|each| !each.run.is_trial() && each.run.started_at.is_some())
+        .filter(|each| !each.run.is_trial_or_unstarted() && each.run.started_at.is_some())
         .k_largest_by_key(2, |each| Recency::of_start(each.run));
     let Some(last) = latest_two.next() else {
         return Vec::new();

@@ -57,7 +57,7 @@ impl PacedRun {
 /// runs that started together, the fastest is first.
 fn newest_first(runs: &[&Run]) -> Vec<PacedRun> {
     runs.iter()
-        .filter(|run| !run.is_trial())
+        .filter(|run| !run.is_trial_or_unstarted())
         .filter_map(|run| PacedRun::of(run))
         .sorted_by(|a, b| b.start.cmp(&a.start).then(a.pace.total_cmp(&b.pace)))
         .collect()

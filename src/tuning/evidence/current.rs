@@ -114,13 +114,13 @@ pub(crate) fn preferring<'a>(runs: &[&'a Run], keep: impl Fn(&Run) -> bool) -> V
 }
 
 fn is_real_with_known_profile(run: &Run) -> bool {
-    !run.is_trial() && run.profile.as_str() != UNKNOWN
+    !run.is_trial_or_unstarted() && run.profile.as_str() != UNKNOWN
 }
 
 /// Whether a run has a start time, or did not crash. An undated crash may be from any time, and so says nothing of
 /// today.
 fn is_dated_or_worked(run: &Run) -> bool {
-    run.started_at.is_some() || run.outcome.did_work()
+    run.started_at.is_some() || run.outcome.may_have_worked()
 }
 
 /// Tells which runs show how a workload is deployed. Each of its two tests is waived if no run would pass it.
@@ -164,7 +164,7 @@ pub(crate) fn deployed<'a>(runs: &[&'a Run]) -> Vec<&'a Run> {
 /// are trials. None if there are no runs.
 pub(crate) fn current_use<'a>(gpu: &Gpu, runs: &[&'a Run]) -> Option<HeldProfile<'a>> {
     let held_by = |run: &'a Run| HeldProfile::of(gpu, run);
-    if runs.iter().all(|run| run.is_trial()) {
+    if runs.iter().all(|run| run.is_trial_or_unstarted()) {
         // The workload is deployed nowhere yet, so the order of its trials means nothing, and the largest is taken.
         return runs.iter().copied().map(held_by).max();
     }

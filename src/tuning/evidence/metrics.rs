@@ -3,7 +3,7 @@
 
 use super::{
     Evidence,
-    agreement::{REPEATS_AGREE, log_sm_seconds},
+    agreement::{MAX_REPEAT_RATIO, log_sm_seconds},
     timings::Timings,
     work::{usual_work, with_work},
 };
@@ -53,12 +53,13 @@ fn of_each_metric<'a>(runs: &PerSize<Vec<&'a Run>>, work: &WorkScale) -> [Timing
     }
 }
 
-/// Whether `longer` is far slower on some size than `shorter` is on that size or a smaller one, which shows that
-/// `shorter` is of a smaller job. False if no such pair of sizes was measured.
+/// Whether `longer` takes over `MAX_REPEAT_RATIO` times as long on some slice as `shorter` does on that slice or a
+/// smaller one. Then `shorter` must have timed less work. False if no such pair of slices was measured.
 fn outlasts(longer: &Timings, shorter: &Timings) -> bool {
     longer.measured().any(|(long_size, long)| {
         shorter.measured().any(|(short_size, short)| {
-            short_size <= long_size && long.median > short.median + REPEATS_AGREE.ln()
+            // The medians are logarithms of times.
+            short_size <= long_size && long.median > short.median + MAX_REPEAT_RATIO.ln()
         })
     })
 }
@@ -92,7 +93,7 @@ fn set_aside_possible_crashes(timings: &mut Timings, evidence: &Evidence) {
 /// How long a run had gone on when its time limit ended it: its duration or, if that is unknown, the limit.
 /// None for a trial, and for a run that did not time out.
 fn cut_off_after(run: &Run) -> Option<f64> {
-    if run.outcome != Outcome::Timeout || run.is_trial() {
+    if run.outcome != Outcome::Timeout || run.is_trial_or_unstarted() {
         return None;
     }
     run.duration_s.get().or(run.time_limit_s.get())
@@ -133,7 +134,7 @@ impl WorkScale {
         Self {
             asked: None,
             units: usual_work(&runs).unwrap_or(1.0),
-            trials_only: runs.iter().all(|run| run.is_trial()),
+            trials_only: runs.iter().all(|run| run.is_trial_or_unstarted()),
         }
     }
 

@@ -61,7 +61,7 @@ pub(crate) fn is_informative(run: &Run) -> bool {
         run.sm_active,
         run.gr_engine_active,
     ];
-    run.outcome.did_work() && readings.iter().any(|reading| reading.get().is_some())
+    run.outcome.may_have_worked() && readings.iter().any(|reading| reading.get().is_some())
 }
 
 /// Groups the runs that have this setting by their size. Runs on several GPUs, or on a profile that the catalog lacks,
@@ -161,11 +161,13 @@ impl<'a> Evidence<'a> {
     /// The runs on one size that neither crashed nor ran out of memory.
     pub fn working(&self, size: Size) -> Vec<&'a Run> {
         let on_size = self.runs[size].iter().copied();
-        Vec::from_iter(on_size.filter(|run| run.outcome.did_work()))
+        Vec::from_iter(on_size.filter(|run| run.outcome.may_have_worked()))
     }
 
     pub fn has_worked_on(&self, size: Size) -> bool {
-        self.runs[size].iter().any(|run| run.outcome.did_work())
+        self.runs[size]
+            .iter()
+            .any(|run| run.outcome.may_have_worked())
     }
 
     /// The runs on the current size that are not trials.
@@ -173,7 +175,7 @@ impl<'a> Evidence<'a> {
         self.runs[self.current_size()]
             .iter()
             .copied()
-            .filter(|run| !run.is_trial())
+            .filter(|run| !run.is_trial_or_unstarted())
     }
 
     /// Whether a run on the current size hit its time limit, and no run that started later there has completed. Trials

@@ -56,7 +56,7 @@ pub(crate) fn usual_work(runs: &[&Run]) -> Option<f64> {
 pub(crate) fn with_work<'a>(evidence: &Evidence<'a>) -> Vec<&'a Run> {
     let runs = evidence
         .all()
-        .filter(|run| run.work.get().is_some() && run.outcome.did_work())
+        .filter(|run| run.work.get().is_some() && run.outcome.may_have_worked())
         .collect_vec();
-    preferring(&runs, |run| !run.is_trial())
+    preferring(&runs, |run| !run.is_trial_or_unstarted())
 }

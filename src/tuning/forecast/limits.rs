@@ -31,8 +31,10 @@ impl SlowestFigures {
 }
 
 /// Returns the forecast with three corrections: the bounds allow for busy neighbours, no size is faster than its floor,
-/// and no unmeasured size is faster than a larger one. A size's entry in `floors` is a log time that the job is known
-/// to exceed there, as from a timeout, or None if there is none.
+/// and no unmeasured size is faster than a larger one. On a measured size, a floor raises the median.
+///
+/// A size's entry in `floors` is a log time that the job is known to exceed there, as from a timeout, or None if
+/// there is none.
 pub(super) fn corrected_forecast(
     mut forecast: Forecast,
     floors: &PerSize<Option<f64>>,

@@ -5,7 +5,7 @@ use crate::{
     hardware::{PerSize, Size},
     model::Run,
     tuning::{
-        evidence::{Evidence, agreement::REPEATS_AGREE, change::pace},
+        evidence::{Evidence, agreement::MAX_REPEAT_RATIO, change::pace},
         lists::Sorted,
         noise::error_quantile,
     },
@@ -107,7 +107,7 @@ impl NeighbourCost {
             }
             let cost = paces.cost_seen_on(size).or(cost_where_unseen)?;
             // Runs that are further apart than repeats can be are different jobs.
-            Some(weight * cost.min(REPEATS_AGREE.ln()))
+            Some(weight * cost.min(MAX_REPEAT_RATIO.ln()))
         });
         Self {
             by_size: Some(by_size),

@@ -6,7 +6,7 @@ use crate::{
     model::codes::{Basis, Metric},
     tuning::evidence::{
         Evidence,
-        agreement::{REPEATS_AGREE, SLOWER_THAN_ITS_LOSS},
+        agreement::{MAX_REPEAT_RATIO, SLOWER_THAN_ITS_LOSS},
     },
 };
 
@@ -42,7 +42,7 @@ fn highest_believable_slowdown(forecast: &Forecast, evidence: &Evidence, size: S
     for (other, estimate) in forecast.estimates.iter() {
         if other >= size && estimate.basis == Basis::Measured {
             let measured_slowdown = estimate.median - forecast.estimates[reference].median;
-            most = most.max(measured_slowdown + REPEATS_AGREE.ln());
+            most = most.max(measured_slowdown + MAX_REPEAT_RATIO.ln());
         }
     }
     most

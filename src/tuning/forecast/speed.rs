@@ -66,11 +66,11 @@ impl<'a> CheckedTimings<'a> {
     /// Returns a copy of `timings` in which unmeasured sizes are filled in from other metrics that measured them. Only
     /// metrics whose runs can all be the same job are used.
     fn with_sizes_from_other_metrics(&self, timings: &Timings<'a>) -> Timings<'a> {
-        let mut completed = timings.clone();
+        let mut filled_in = timings.clone();
         for other in self.of_one_job() {
-            completed.fill_from(other);
+            filled_in.fill_from(other);
         }
-        completed
+        filled_in
     }
 }
 
@@ -85,7 +85,8 @@ struct MeasuredForecasts {
 impl MeasuredForecasts {
     /// Forecasts each of duration, throughput and latency that was measured: along a curve if its runs can all be the
     /// same job, and otherwise run by run. The slowdown comes from the `best` metric's curve, and stays None if there
-    /// is no such metric or it was not measured on a size as large as the reference.
+    /// is no such metric or it was not measured on a size as large as the reference. A curve also uses the sizes that
+    /// only another metric measured.
     fn new(forecaster: &Forecaster, checked: &CheckedTimings, best: Option<Metric>) -> Self {
         let mut found = Self::default();
         for metric in [Metric::DurationS, Metric::Throughput, Metric::LatencyMs] {
@@ -94,14 +95,16 @@ impl MeasuredForecasts {
             };
             let timings = &checked.all[index];
             if !checked.is_of_one_job[index] {
-                found.of_each_metric.extend(forecaster.run_by_run(timings));
+                if let Some(forecast) = forecaster.run_by_run(timings) {
+                    found.of_each_metric.push(forecast);
+                }
                 continue;
             }
-            let completed = checked.with_sizes_from_other_metrics(timings);
-            let Some(forecast) = forecaster.along_curve(&completed) else {
+            let filled_in = checked.with_sizes_from_other_metrics(timings);
+            let Some(forecast) = forecaster.along_curve(&filled_in) else {
                 continue;
             };
-            if best == Some(metric) && reaches_reference(&completed, forecaster.evidence) {
+            if best == Some(metric) && reaches_reference(&filled_in, forecaster.evidence) {
                 found.slowdown = Some(slowdowns(&forecast, forecaster.evidence));
             }
             found.of_each_metric.push(forecast);

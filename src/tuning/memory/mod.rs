@@ -133,9 +133,11 @@ fn took_more_since(proof: &MemoryUse, runs: &[&MemoryUse]) -> bool {
         .any(|later| later.started_after(proof) && later.may_exceed(proof.given))
 }
 
-/// Returns the highest memory peak of recent and outdated runs, if it can be taken as the job's need. None if no recent
-/// run has a peak that covers the whole job, or if `oom` ran out on a size that should have held the recent peak with
-/// headroom.
+/// Returns the highest memory peak of any run, recent or outdated, if the peaks can be taken as the job's need.
+///
+/// None in two cases. Either no recent run has a peak that covers the whole job. Or the run `oom` ran out of memory on
+/// a size that should have held the recent peak with headroom, which shows that the peaks miss something. An `oom`
+/// whose size is unknown shows nothing.
 fn believed_peak(history: &MemoryHistory, oom: Option<MemoryUse>, headroom: f64) -> Option<f64> {
     let peak = history.peak()?;
     if let Some(oom) = oom

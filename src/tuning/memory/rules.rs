@@ -25,10 +25,13 @@ pub(super) struct GateRules<'a> {
 }
 
 impl GateRules<'_> {
-    /// Returns whether a profile has enough memory, by the first rule that applies. It is too small if a run ran out
-    /// with as much, or if more is declared. It fits if a successful run proves so. It is too small if it lacks what
-    /// the job surely needs. It fits if it holds the declared memory, or the believed peak with headroom. Otherwise the
-    /// answer is `Unknown`.
+    /// Returns whether a profile has enough memory. The first of these rules that applies decides:
+    ///
+    /// 1. Too small, if a run ran out of memory with as much, or the targets file declares more.
+    /// 2. Fits, if a run succeeded with as little.
+    /// 3. Too small, if the profile has less than the job surely needs.
+    /// 4. Fits, if the profile holds the declared memory, or the believed peak with headroom.
+    /// 5. Otherwise `Unknown`, as when no run has a peak.
     pub fn verdict(&self, profile: ProfileId) -> Memory {
         if self.is_ruled_out_by_oom(profile) || self.is_known_to_lack(profile, self.declared_mib) {
             Memory::TooSmall

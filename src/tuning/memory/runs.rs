@@ -54,7 +54,7 @@ impl<'a> MemoryHistory<'a> {
                 size,
                 memory_slices: gpu[size].memory_slices,
                 peak: peak_of_one.map(|mib| mib * clients),
-                given: reported_mib(run).or(usable_mib[gpu.first_of(size)]),
+                given: reported_mib(run).or(usable_mib[gpu.first_profile_of(size)]),
             }
         };
         let uses_of = |by_size: &PerSize<Vec<&'a Run>>| {
@@ -153,7 +153,7 @@ impl<'a> MemoryHistory<'a> {
     pub fn peaks_of_working_runs(&self) -> impl Iterator<Item = f64> {
         self.recent
             .iter()
-            .filter(|each| each.run.outcome.did_work() && !each.filled_its_memory())
+            .filter(|each| each.run.outcome.may_have_worked() && !each.filled_its_memory())
             .filter_map(|each| each.peak)
     }
 
@@ -169,7 +169,7 @@ impl<'a> MemoryHistory<'a> {
         let durations = self
             .recent
             .iter()
-            .filter(|each| each.run.outcome.did_work() && !each.run.is_trial())
+            .filter(|each| each.run.outcome.may_have_worked() && !each.run.is_trial_or_unstarted())
             .filter_map(|each| each.run.duration_s.get());
         Some(CRASHED_EARLY * Sorted::new(durations)?.above(0.5))
     }
@@ -185,7 +185,7 @@ impl<'a> MemoryHistory<'a> {
                 Outcome::Unknown => may_have_ended_early(run, *least_s),
                 Outcome::Ok | Outcome::Timeout | Outcome::Running => false,
             };
-            let was_cut_short = run.is_trial() && !each.proves_its_size();
+            let was_cut_short = run.is_trial_or_unstarted() && !each.proves_its_size();
             each.peak.is_some() && !may_have_crashed && !was_cut_short && !is_partly_observed(run)
         })
     }
@@ -193,7 +193,7 @@ impl<'a> MemoryHistory<'a> {
     /// Whether a recent run on `size` filled its memory and did not crash.
     pub fn filled_and_worked_on(&self, size: Size) -> bool {
         self.recent.iter().any(|each| {
-            each.size == size && each.filled_its_memory() && each.run.outcome.did_work()
+            each.size == size && each.filled_its_memory() && each.run.outcome.may_have_worked()
         })
     }
 

@@ -81,19 +81,19 @@ impl MemoryUse<'_> {
         Recency::of_start(self.run) > Recency::of_start(other.run)
     }
 
-    /// Whether the run shows that its size has enough memory: it completed, or is known to have run for a day without
-    /// crashing. A trial must also have ended, have a peak, which shows that it was on the device, and state no `work`,
-    /// which would mark it as shortened.
+    /// Whether the run shows that its size has enough memory: it completed, or it lasted a day and is not known to have
+    /// crashed. A trial proves nothing while it still runs, if it has no peak (so it may never have used the device),
+    /// or if it states its `work` (so it was shortened).
     pub fn proves_its_size(&self) -> bool {
         let run = self.run;
-        if run.is_trial() {
+        if run.is_trial_or_unstarted() {
             let is_shortened = run.work.get().is_some();
             if is_shortened || run.outcome == Outcome::Running || self.peak.is_none() {
                 return false;
             }
         }
         let lasted_a_day = run.duration_s.get().is_some_and(|seconds| seconds >= DAY_S);
-        run.outcome == Outcome::Ok || (run.outcome.did_work() && lasted_a_day)
+        run.outcome == Outcome::Ok || (run.outcome.may_have_worked() && lasted_a_day)
     }
 
     /// Whether `other`, on a size with more memory, took more than this run was given, and really needed it. It did if

@@ -37,7 +37,7 @@ pub(super) fn of(assessment: &Assessment) -> Vec<Reason> {
     caveats.extend(shared_device(evidence));
     if let Some(size) = assessment.memory.out_of_memory {
         caveats.push(Reason::OutOfMemory {
-            profile: evidence.gpu.first_of(size),
+            profile: evidence.gpu.first_profile_of(size),
         });
     }
     if evidence.has_changed() {
@@ -87,7 +87,7 @@ fn shared_device(evidence: &Evidence) -> Option<Reason> {
 /// Returns a caveat with a count for each kind of flawed run that the workload has: with doubtful counters, observed
 /// only in part, and timed out. Crashed runs are not counted.
 fn flawed_runs(evidence: &Evidence) -> Vec<Reason> {
-    let working = || evidence.all().filter(|run| run.outcome.did_work());
+    let working = || evidence.all().filter(|run| run.outcome.may_have_worked());
     let doubtful = working()
         .filter(|run| doubt::of_stored_run(evidence.gpu, run))
         .count();

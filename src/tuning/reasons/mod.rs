@@ -66,7 +66,7 @@ fn fails_here(evidence: &Evidence) -> Option<Reason> {
         return None;
     }
     Some(Reason::FailsHere {
-        worked_on: evidence.gpu.first_of(evidence.reference),
+        worked_on: evidence.gpu.first_profile_of(evidence.reference),
         runs: evidence.only_failures()?,
     })
 }

@@ -73,7 +73,7 @@ fn memory_reason(assessment: &Assessment, profile: ProfileId) -> Reason {
         && gpu[size].memory_slices >= gpu[profile].memory_slices
     {
         return Reason::OutOfMemory {
-            profile: gpu.first_of(size),
+            profile: gpu.first_profile_of(size),
         };
     }
     if let Some(reason) = assessment

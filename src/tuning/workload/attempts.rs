@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::chains::chains;
 use crate::model::{Outcome, Run, counter::Counter};
 
-/// Returns each job's last attempt, with the seconds that its time limit would have to cover if nothing interrupted the
-/// job. A job is left out if the length of its last attempt is unknown.
+/// Returns each job's last attempt, with the seconds that the job would need in one go: that attempt's length, plus the
+/// work of the earlier attempts that [`earlier_work_s`] counts. A job is left out if the length of its last attempt is
+/// unknown.
 pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&'a Run, f64)> {
     let mut seconds = runs.iter().map(|run| run.duration_s.get()).collect_vec();
     let may_have_attempts = runs
@@ -21,7 +22,7 @@ pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&
                 continue;
             };
             if let Some(of_last) = &mut seconds[last] {
-                *of_last += interrupted_s(runs, earlier, &runs[last]);
+                *of_last += earlier_work_s(runs, earlier, &runs[last]);
             }
             for index in earlier {
                 seconds[*index] = None;
@@ -38,7 +39,7 @@ pub(super) fn time_to_cover<'a>(runs: &'a [Cow<Run>]) -> impl Iterator<Item = (&
 ///
 /// Only attempts on the same profile and of known length count. A job that is resumed after each timeout needs only
 /// what came after its last timeout.
-fn interrupted_s(runs: &[Cow<Run>], earlier: &[usize], last: &Run) -> f64 {
+fn earlier_work_s(runs: &[Cow<Run>], earlier: &[usize], last: &Run) -> f64 {
     let newest_first = earlier.iter().rev().map(|index| &runs[*index]);
     newest_first
         .take_while(|run| run.outcome != Outcome::Timeout)
@@ -56,7 +57,7 @@ pub(super) fn leave_out_lost_time(runs: &mut [Cow<Run>]) {
             continue;
         };
         // A run that completed did some lasting work, whatever its record says.
-        let is_implausible = lasting_s == 0.0 && run.outcome.did_work();
+        let is_implausible = lasting_s == 0.0 && run.outcome.may_have_worked();
         if lasting_s == held_s || is_implausible {
             continue;
         }

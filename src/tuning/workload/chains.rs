@@ -113,7 +113,7 @@ struct OpenAttempt {
 /// order independent of the input's.
 fn oldest_first(runs: &[Cow<Run>]) -> impl Iterator<Item = usize> {
     (0..runs.len())
-        .filter(|index| runs[*index].started_at.is_some() && !runs[*index].is_trial())
+        .filter(|index| runs[*index].started_at.is_some() && !runs[*index].is_trial_or_unstarted())
         .sorted_by_key(|index| {
             let run = &runs[*index];
             let lasted = (Recency::of_start(run), Recency::of_end(run));

@@ -14,7 +14,7 @@ use crate::{
 /// batch job that spans GPUs today is distributed, and a distributed job that only ever ran one pod on one GPU is
 /// judged by its behaviour instead. Trials count only if there is nothing else.
 pub(super) fn of(runs: &[&Run]) -> Kind {
-    let runs = preferring(runs, |run| !run.is_trial());
+    let runs = preferring(runs, |run| !run.is_trial_or_unstarted());
     match first_impression(&runs) {
         Kind::Batch | Kind::Distributed if prevails(&runs, Run::spans_gpus) => Kind::Distributed,
         Kind::Distributed if siblings::is_always_one_pod(&runs) => by_behaviour(&runs),

@@ -42,12 +42,12 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
         return 0;
     }
     let mut real = borrowed(runs);
-    real.retain(|run| !run.is_trial());
+    real.retain(|run| !run.is_trial_or_unstarted());
     let odd_width_prevails = prevails(&real, has_odd_width);
 
     let mut count = 0;
     for run in runs {
-        if run.is_trial() || has_odd_width(run) == odd_width_prevails {
+        if run.is_trial_or_unstarted() || has_odd_width(run) == odd_width_prevails {
             continue;
         }
         let run = run.to_mut();
@@ -66,7 +66,11 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
 /// states its own `work`, and one whose outcome is neither success nor unknown.
 fn comparable_length(run: &Run) -> Option<f64> {
     let ended_by_itself = matches!(run.outcome, Outcome::Ok | Outcome::Unknown);
-    if !ended_by_itself || run.is_trial() || run.started_at.is_none() || run.work.get().is_some() {
+    if !ended_by_itself
+        || run.is_trial_or_unstarted()
+        || run.started_at.is_none()
+        || run.work.get().is_some()
+    {
         return None;
     }
     run.duration_s.get()

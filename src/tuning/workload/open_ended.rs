@@ -51,8 +51,8 @@ pub(super) fn forget_length(run: &mut Cow<Run>, traits: &WorkloadTraits) {
         run.duration_s = None.into();
         return;
     }
-    let is_crash =
-        run.outcome == Outcome::Failed && (traits.kind == Kind::Service || run.is_trial());
+    let is_crash = run.outcome == Outcome::Failed
+        && (traits.kind == Kind::Service || run.is_trial_or_unstarted());
     if is_crash {
         return;
     }

@@ -77,9 +77,9 @@ fn which_ran_with_sibling(runs: &[&Run]) -> Vec<bool> {
 /// job. False without parents or dates, and if any run other than a trial worked on a slice.
 pub(super) fn run_together(runs: &[&Run]) -> bool {
     // Slices cannot work together, so a run that worked on one shows that the pods are independent.
-    let worked_on_slice = runs
-        .iter()
-        .any(|run| run.profile != FULL && run.outcome.did_work() && !run.is_trial());
+    let worked_on_slice = runs.iter().any(|run| {
+        run.profile != FULL && run.outcome.may_have_worked() && !run.is_trial_or_unstarted()
+    });
     if worked_on_slice || runs.iter().all(|run| run.parent_id.is_none()) {
         return false;
     }

@@ -43,7 +43,7 @@ impl JobWithLimit {
             Outcome::Ok | Outcome::Unknown => false,
             Outcome::Running | Outcome::Failed | Outcome::Oom => return None,
         };
-        if run.is_trial() || seconds == 0.0 {
+        if run.is_trial_or_unstarted() || seconds == 0.0 {
             return None;
         }
         Some(Self {

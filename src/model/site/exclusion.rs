@@ -1,0 +1,24 @@
+//! Why a node is set apart from the rest of its site. It knows nothing of how a listing shows that.
+
+/// Why a node is not for every job, or why no plan may cut it. Each is displayed as the words that follow "nodes".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub(crate) enum NodeExclusion {
+    #[strum(to_string = "down, drained or cordoned")]
+    OutOfService,
+    #[strum(to_string = "kept for some accounts or groups, or for jobs that can be pre-empted")]
+    ClosedPartitions,
+    #[strum(to_string = "kept for some pods by a taint")]
+    Tainted,
+    #[strum(to_string = "that the cloud can take away")]
+    Spot,
+    #[strum(to_string = "whose devices several pods share")]
+    SharedDevices,
+    #[strum(to_string = "with devices that are not settled or not sized")]
+    UnsettledDevices,
+    #[strum(to_string = "with slices whose placements the catalog lacks")]
+    UnknownPlacements,
+    #[strum(to_string = "with two GPU models, whose places the listing does not give")]
+    TwoModels,
+    #[strum(to_string = "with vGPUs")]
+    Vgpus,
+}
