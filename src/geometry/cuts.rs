@@ -321,11 +321,7 @@ impl<'a> LayoutSpace<'a> {
         let whole = self.supply.gpu.whole();
         for used in self.gpus_in_use_by_layout(cuts) {
             for profile in self.layouts[used.layout].each_profile() {
-                let queue = if profile == whole {
-                    used.class.place.whole_gpu_queue()
-                } else {
-                    used.class.place.slice_queue()
-                };
+                let queue = used.class.place.queue_of_device(profile == whole);
                 counts.add(profile, queue, used.gpus);
             }
         }

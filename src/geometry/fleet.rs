@@ -131,9 +131,11 @@ fn infer_gpus(catalog: &Catalog, devices: &[DeviceGroup]) -> Option<Vec<NodeGpu>
         needs.push(InstanceNeed::of_profile(profile, alike.count));
     }
     let one_for_each_device = devices.iter().map(|alike| alike.count).sum();
+    let gpus_per_node = 1;
+    let has_one_profile = false;
     let supply = GpuSupply {
         gpu,
-        units: &units::made_up_gpus(one_for_each_device),
+        units: &units::made_up(one_for_each_device, gpus_per_node, has_one_profile),
         fillers: &[],
         is_real: false,
     };

@@ -144,13 +144,6 @@ fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
     Some(merged)
 }
 
-/// Returns `count` GPUs that do not exist yet, each on a node of its own, and each free to have any layout.
-pub(super) fn made_up_gpus(count: usize) -> Vec<CutUnit> {
-    let gpus_per_node = 1;
-    let has_one_profile = false;
-    made_up(count, gpus_per_node, has_one_profile)
-}
-
 /// Returns `count` units (sets of GPUs that are cut alike) that do not exist yet, on nodes of `per_node` GPUs. A unit
 /// is a whole node if `single`, and otherwise one GPU. They are idle, and have no layout and no limit on instances.
 pub(super) fn made_up(count: usize, per_node: usize, single: bool) -> Vec<CutUnit> {

@@ -53,9 +53,13 @@ impl Place {
         self.first_shared
     }
 
-    /// Returns the number of the queue that this place's slices serve, which no other place has.
-    pub fn slice_queue(self) -> usize {
-        self.number
+    /// Returns the number of the queue that one of this place's devices serves. Slices serve the place's own queue.
+    pub fn queue_of_device(self, is_whole_gpu: bool) -> usize {
+        if is_whole_gpu {
+            self.whole_gpu_queue()
+        } else {
+            self.number
+        }
     }
 }
 
@@ -101,11 +105,7 @@ pub(crate) struct Route {
 impl Offer {
     /// Returns the number of the queue that the offer serves. Devices of unknown size count as slices.
     pub fn queue(&self) -> usize {
-        if self.has(crate::hardware::FULL) {
-            self.place.whole_gpu_queue()
-        } else {
-            self.place.slice_queue()
-        }
+        self.place.queue_of_device(self.has(crate::hardware::FULL))
     }
 
     pub fn has(&self, profile: &str) -> bool {
