@@ -112,13 +112,8 @@ impl<'a> WorkloadFilter<'a> {
         })
     }
 
-    /// The one GPU model that is shown, or None if all are.
-    pub(super) fn only_model(&self) -> Option<&str> {
-        self.model.as_deref()
-    }
-
     pub(super) fn shows_model(&self, model: &str) -> bool {
-        match self.only_model() {
+        match self.model.as_deref() {
             Some(only) => only == model,
             None => true,
         }
@@ -158,7 +153,7 @@ impl<'a> WorkloadFilter<'a> {
                 None => Ok(()),
             };
         }
-        if let Some(model) = self.only_model()
+        if let Some(model) = self.model.as_deref()
             && !models_run_on.contains(&model)
         {
             let others = models_run_on.join(", ");

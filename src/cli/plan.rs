@@ -14,6 +14,7 @@ use crate::{
     formats::{SourceContext, nodes, queue},
     model::plan::JobsToFinish,
     model::plan::Plan,
+    report,
     schedulers::{layout_formats, traits::LayoutFormat},
 };
 
@@ -27,7 +28,7 @@ pub(super) struct PlanArguments {
     #[arg(long, value_name = "FILE")]
     queue: Option<PathBuf>,
     /// Your own layouts, in the form of --nodes, to replay with the requests that would suit them
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["gpus", "demand", "queue", "goal"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["gpus", "demand", "queue", "goal", "only"])]
     proposal: Option<PathBuf>,
     /// The form of the result
     #[arg(long, short, value_name = "FORMAT", default_value = "table", value_parser = format_parser())]
@@ -125,7 +126,12 @@ fn print(plan: &Plan, format: PlanFormat, advisor: &Advisor) -> Result<()> {
         PlanFormat::Layout(layout) => {
             let text = (layout.write)(plan)?;
             // A layout's format has no place for the plan's warnings, and whoever applies the layout must see them.
-            for warning in plan.warnings() {
+            if !plan.objections.is_empty()
+                && let Some(verdict) = &plan.verdict
+            {
+                tracing::warn!("{verdict}");
+            }
+            for warning in report::plan::warnings(plan) {
                 tracing::warn!("{warning}");
             }
             output::print(|out| out.write_all(text.as_bytes()))

@@ -17,16 +17,23 @@ use crate::{
         },
         prices::show_money,
     },
+    report::{
+        self,
+        plan::replay::{self, SizeRow},
+    },
     schedulers::{formats_for, kubernetes::KUBERNETES},
 };
 
 /// Writes the whole plan: the verdict, the layouts, the replay, the requests to change, and how to roll it out.
 pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Result<()> {
     write_summary(out, plan)?;
-    writeln!(out)?;
-    write_layouts(out, plan, advisor)?;
+    if !plan.nodes.is_empty() {
+        writeln!(out)?;
+        write_layouts(out, plan, advisor)?;
+    }
     if let Some(comparison) = &plan.replay {
         write_replay(out, comparison, plan, advisor.prices.currency.as_deref())?;
+        write_waits_by_size(out, comparison)?;
     }
     match &plan.queue {
         Some(queue) => write_queue_requests(out, queue)?,
@@ -37,16 +44,11 @@ pub(super) fn write(out: &mut dyn Write, plan: &Plan, advisor: &Advisor) -> Resu
     write_notes(out, plan)
 }
 
-/// Whether the plan changes any GPU, and the replay does not advise against it.
-fn is_to_be_cut(plan: &Plan) -> bool {
-    plan.gpus_changed > 0 && !plan.says_keep()
-}
-
 fn write_summary(out: &mut dyn Write, plan: &Plan) -> Result<()> {
-    if let Some(verdict) = plan.verdict() {
+    if let Some(verdict) = &plan.verdict {
         writeln!(out, "{verdict}")?;
     }
-    writeln!(out, "{}", plan.headline())?;
+    writeln!(out, "{}", report::plan::headline(plan))?;
     if let Some(queue) = &plan.queue {
         let jobs = show_count(queue.jobs, "job");
         let planned = show_duration(queue.finish_s);
@@ -56,7 +58,7 @@ fn write_summary(out: &mut dyn Write, plan: &Plan) -> Result<()> {
             "It finishes {jobs} in about {planned}, against {whole} on whole GPUs."
         )?;
     }
-    for warning in plan.warnings() {
+    for warning in report::plan::warnings(plan) {
         writeln!(out, "{warning}.")?;
     }
     Ok(())
@@ -89,7 +91,7 @@ fn draw_node(node: &PlannedNode, advisor: &Advisor) -> String {
 /// What follows a GPU's number: its layout and state, and then a line for each workload on it.
 fn draw_gpu(gpu: &PlannedGpu, advisor: &Advisor) -> String {
     let layout = draw(&advisor.gpu(&gpu.model), gpu.mig_enabled, &gpu.instances);
-    let mut text = format!("{layout}  {}", state_in_words(gpu));
+    let mut text = format!("{layout}  {}", report::plan::gpu_state(gpu));
 
     let of_instances = gpu
         .instances
@@ -100,20 +102,6 @@ fn draw_gpu(gpu: &PlannedGpu, advisor: &Advisor) -> String {
         text += &format!("\n{:14}{count} x {purpose}", "");
     }
     text
-}
-
-fn state_in_words(gpu: &PlannedGpu) -> &'static str {
-    if gpu.reserved && gpu.changed {
-        "changed, reserve"
-    } else if gpu.reserved {
-        "reserve"
-    } else if gpu.changed {
-        "changed"
-    } else if gpu.used {
-        "as it is"
-    } else {
-        "not needed"
-    }
 }
 
 /// `1g.10gb: embed, batch 8, 2 clients`. None if no workload is assigned.
@@ -131,7 +119,7 @@ fn purpose(profile: &str, assignment: &Assignment) -> Option<String> {
 
 fn write_replay(
     out: &mut dyn Write,
-    replay: &ReplayComparison,
+    comparison: &ReplayComparison,
     plan: &Plan,
     currency: Option<&str>,
 ) -> Result<()> {
@@ -145,35 +133,31 @@ fn write_replay(
         "TARGETS MET",
         "NEVER START",
     ];
-    let row = |(name, result): (&str, &ReplayResult)| {
-        let [mean_wait, p95_wait] = replay.waits(result);
+    let row = |(name, result): (String, &ReplayResult)| {
         [
-            name.into(),
+            name,
             result.gpus.to_string(),
             show_hours(result.gpu_hours),
             cell(result.cost, |cost| show_money(cost, currency)),
-            mean_wait,
-            p95_wait,
+            replay::wait(comparison, result.mean_wait_s),
+            replay::wait(comparison, result.p95_wait_s),
             result.jobs_on_target.to_string(),
             result.jobs_stranded.to_string(),
         ]
     };
-    let jobs = show_count(replay.today.jobs, "job");
+    let jobs = show_count(comparison.today.jobs, "job");
     let period = plan.period.phrase();
     writeln!(out, "\nThe history's {jobs}{period}, replayed:")?;
     writeln!(
         out,
         "{}",
-        table(header, replay.rows(plan.moves).into_iter().map(row))
+        table(header, replay::rows(comparison, plan).into_iter().map(row))
     )?;
 
-    let has_unneeded_gpus = plan
-        .gpus()
-        .any(|gpu| !gpu.used && !gpu.reserved && !gpu.changed);
-    if has_unneeded_gpus {
+    if plan.gpus_not_needed() > 0 {
         write!(
             out,
-            "The proposal's rows do without the GPUs that are not needed."
+            "The plan's rows do without the GPUs that are not needed."
         )?;
         if !plan.movers.is_empty() {
             write!(out, " Keep those until the requests have changed.")?;
@@ -181,6 +165,28 @@ fn write_replay(
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// Writes the mean wait on each size. Writes nothing if the waits are unknown.
+fn write_waits_by_size(out: &mut dyn Write, comparison: &ReplayComparison) -> Result<()> {
+    if !comparison.waits_known {
+        return Ok(());
+    }
+    let header = ["GPU", "SIZE", "REALLY", "TODAY, REPLAYED", "PLAN"];
+    let row = |SizeRow {
+                   gpu,
+                   profile,
+                   cells,
+               }| {
+        let [observed, today, planned] = cells;
+        [gpu.into(), profile.into(), observed, today, planned]
+    };
+    writeln!(out, "\nThe mean wait for each size:")?;
+    writeln!(
+        out,
+        "{}",
+        table(header, replay::size_rows(comparison).into_iter().map(row))
+    )
 }
 
 fn write_queue_requests(out: &mut dyn Write, queue: &QueueFinish) -> Result<()> {
@@ -219,21 +225,21 @@ fn change_in_words(change: &RequestChange) -> String {
     text
 }
 
-/// Writes the waves. On made-up nodes with no request to change they would say nothing, and are left out.
+/// Writes the steps, unless the plan is not to be applied. On made-up nodes with no request to change they would say
+/// nothing, and are left out.
 fn write_rollout(out: &mut dyn Write, plan: &Plan) -> Result<()> {
     let says_nothing = !plan.today_known && plan.request_changes.is_empty();
-    if plan.rollout.is_empty() || says_nothing {
+    if !plan.may_be_rolled_out() || says_nothing {
         return Ok(());
     }
     writeln!(out, "\nRollout:")?;
-    for (number, wave) in (1..).zip(&plan.rollout) {
-        writeln!(out, "  {number}. {}", wave.steps().join("\n     "))?;
+    for (number, step) in (1..).zip(report::plan::rollout_steps(plan)) {
+        writeln!(out, "  {number}. {step}")?;
     }
-    write!(out, "  To go back, undo these steps in reverse.")?;
-    if is_to_be_cut(plan) {
-        write!(out, " Each --output below has the commands.")?;
-    }
-    writeln!(out)
+    writeln!(
+        out,
+        "  To go back, undo these steps in reverse. Each --output below has the commands."
+    )
 }
 
 fn write_notes(out: &mut dyn Write, plan: &Plan) -> Result<()> {
@@ -247,7 +253,7 @@ fn write_notes(out: &mut dyn Write, plan: &Plan) -> Result<()> {
     for note in &plan.notes {
         writeln!(out, "{note}.")?;
     }
-    if is_to_be_cut(plan) {
+    if plan.may_be_rolled_out() {
         let formats = formats_for(plan).map(|format| format.name).join(" | ");
         writeln!(out, "To apply it: --output {formats}.")?;
     }

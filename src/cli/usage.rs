@@ -9,13 +9,13 @@ use clap::{Args, ValueEnum};
 
 use super::{action_list, output, sources::Sources, usage_table};
 use crate::{
-    advisor::Query,
+    advisor::{self, Advisor, Analysis, PlanQuery, PlanSubject, Query},
     error::{Error, Result},
-    model::display::show_count,
+    model::{display::show_count, plan::Plan},
     pages,
     report::note::{self, NotePart},
     report::usage::{with_actions, write_csv},
-    usage::By,
+    usage::{By, DecidedWorkload},
 };
 
 #[derive(Args)]
@@ -76,6 +76,21 @@ fn file_name(owner: &str) -> String {
     )
 }
 
+/// Returns the plan that `migtune plan` would give, so that a note can warn of a size which it takes away. None if no
+/// note could name a size that the site has, or if there is no such plan.
+fn plan_for_notes(
+    advisor: &Advisor,
+    analysis: &Analysis,
+    shown: &[DecidedWorkload],
+) -> Option<Plan> {
+    let names_a_size = shown.iter().any(|decided| decided.action.ask.is_some());
+    if !analysis.site.is_known() || !names_a_size {
+        return None;
+    }
+    let subject = PlanSubject::History(analysis);
+    advisor::plan(advisor, subject, &analysis.site, &PlanQuery::default()).ok()
+}
+
 fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>)]) -> Result<()> {
     // The folder is private, because the notes name every owner's jobs.
     std::fs::DirBuilder::new()
@@ -126,14 +141,21 @@ pub(super) async fn run(
         .analyse(&advisor, &query, advisor.context(query.gpu.as_deref()))
         .await?;
     let shown = advisor.shown(&analysis, &query)?;
+    let mut plan = None;
     if wants_notes {
         output::warn_of_omissions(&analysis.site.age());
+        plan = plan_for_notes(&advisor, &analysis, &shown);
     }
     if let Some(folder) = notes {
-        return write_notes(&folder, output, &note::to_owners(&shown, |_| true));
+        return write_notes(
+            &folder,
+            output,
+            &note::to_owners(&shown, plan.as_ref(), |_| true),
+        );
     }
     if let Some(owner) = note {
-        let Some((_, parts)) = note::to_owners(&shown, |name| name == owner).pop() else {
+        let Some((_, parts)) = note::to_owners(&shown, plan.as_ref(), |name| name == owner).pop()
+        else {
             return Err(Error::NotFound(format!(
                 "{owner:?} held no GPU in the period"
             )));

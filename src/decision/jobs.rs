@@ -3,6 +3,8 @@
 //!
 //! This module knows nothing of what the site offers, or of other workloads.
 
+use std::collections::BTreeSet;
+
 use arcstr::ArcStr;
 use itertools::Itertools;
 
@@ -38,6 +40,8 @@ pub(crate) struct WorkloadJobs {
     pub cpus: PerDeviceTotal,
     pub host_memory_mib: PerDeviceTotal,
     pub usual_request: UsualRequest,
+    /// The partitions of the recent jobs that are not known to have named a GPU type. None stands for any partition.
+    pub untyped_in: Box<[Option<ArcStr>]>,
     /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
     /// Whether the latest job came from a shell, Docker or a scheduler that migtune does not know.
@@ -78,6 +82,7 @@ impl WorkloadJobs {
             cpus: total_per_device(runs, |run| run.cpus.get()),
             host_memory_mib: total_per_device(runs, |run| run.host_memory_mib.get()),
             usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
+            untyped_in: partitions_of_untyped_jobs(runs, recent),
             is_from_unsupported_launcher: is_from_unsupported_launcher(runs),
             latest_job_id: latest_job_id(runs),
             patience_ms: last_run_at.map(|last| patience_ms(advice.kind, runs, last)),
@@ -92,6 +97,14 @@ impl WorkloadJobs {
             .iter()
             .filter_map(move |job| job.as_of(period.until));
         started.filter(move |job| period.since.is_none_or(|since| job.ended_at() >= since))
+    }
+
+    /// Whether the workload's last run is known to have ended before `period` began.
+    pub fn ended_before(&self, period: Period) -> bool {
+        match (self.last_run_at, period.since) {
+            (Some(last_run_at), Some(since)) => last_run_at < since,
+            _ => false,
+        }
     }
 
     /// Whether more of the workload's jobs can still be expected at `moment`: its last run was no more than
@@ -279,6 +292,23 @@ fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> Us
         cpus: largest_known(recent_runs.clone(), |run| run.cpus.get()),
         host_memory_mib: largest_known(recent_runs, |run| run.host_memory_mib.get()),
     }
+}
+
+/// Returns the partition of each `recent` run that has no GPU type on record, or None where that is not known either.
+///
+/// Telemetry never sees a job's request. So a run without a time of submission counts only if no run has a type.
+fn partitions_of_untyped_jobs(runs: &[&Run], recent: Period) -> Box<[Option<ArcStr>]> {
+    let has_any_type = runs.iter().any(|run| run.gres_type.is_some());
+    let mut partitions = BTreeSet::new();
+    for run in runs {
+        if run.gres_type.is_some() || run.is_trial_or_unstarted() || !may_be_within(recent, run) {
+            continue;
+        }
+        if run.submitted_at.is_some() || !has_any_type {
+            partitions.insert(&run.partition);
+        }
+    }
+    partitions.into_iter().cloned().collect()
 }
 
 /// Whether the run got what its owner asked for, and not what the policy or a trial chose. The policy's mark can go

@@ -63,9 +63,10 @@ fn find_room_on_one_model(mut workloads: Vec<&mut WorkloadOnSite>, context: Deci
     let read_only = workloads.iter().map(|on_site| &**on_site).collect_vec();
     let mut jobs = ReplayedJobs::of(&read_only, context.replayed);
     jobs.leave_out_wider_than(room::gpus_by_node(context.site, &gpu).sum());
-    let pools = room::pools_of(context.site, &gpu, &jobs, &read_only);
 
     let request_search = RequestSearch::new(&jobs, &gpu);
+    let set_aside = room::held_by_undated_services(&gpu, &read_only);
+    let pools = room::pools_of(context.site, &request_search, &set_aside);
     let settled = request_search.settle(&pools);
     let full_queues = request_search.guesser.never_free(&settled.by_all, &pools);
     drop(request_search);

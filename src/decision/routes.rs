@@ -219,6 +219,35 @@ pub(crate) fn best_route(sized: &SizedWorkload, site: &Site, profile: ProfileId)
     route_to(sized, site, profile, best_ask(sized, site, profile).offer)
 }
 
+/// Whether the line by which a workload's jobs get a profile on the site `before` would get them no device that is in
+/// service `after`. False if they cannot get the profile before.
+pub(crate) fn stops_working(
+    sized: &SizedWorkload,
+    profile: ProfileId,
+    before: &Site,
+    after: &Site,
+) -> bool {
+    let Some(routed) = routes_best_first(sized, before, profile, 1)
+        .into_iter()
+        .next()
+    else {
+        return false;
+    };
+    let job = &sized.jobs.usual_request;
+    let has_room = |offer: &Offer| {
+        job.too_large_for(offer.cpus, offer.host_memory_mib)
+            .is_none()
+    };
+    let would_serve = |offer: &Offer| {
+        let is_newly_too_small = has_room(routed.offer) && !has_room(offer);
+        offer.healthy > 0 && routed.route.leads_to(offer) && !is_newly_too_small
+    };
+    let model = &sized.gpu.name;
+    let name = &sized.gpu[profile].name;
+    before.offers_with(model, name).any(would_serve)
+        && !after.offers_with(model, name).any(would_serve)
+}
+
 /// All that an owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
 pub(crate) fn requests(sized: &SizedWorkload, site: &Site, profile: ProfileId) -> Vec<Request> {
     let mut requests = sized

@@ -59,7 +59,7 @@ impl SizedWorkload {
 
     /// Returns the profile that the owner's script asks for. That is a whole GPU if the policy rewrites the request,
     /// and otherwise the current profile, or None if the catalog lacks that.
-    pub(super) fn requested_profile(&self) -> Option<ProfileId> {
+    pub fn requested_profile(&self) -> Option<ProfileId> {
         if self.standing.is_placed_by_policy {
             Some(self.gpu.whole())
         } else {

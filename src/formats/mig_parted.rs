@@ -55,20 +55,13 @@ pub(crate) fn config_name(node: &PlannedNode) -> String {
     format!("migtune-{:010x}", hash >> 24)
 }
 
-/// The file without its comments. Today's layouts are in it too, so that no label is ever without its entry, and there
-/// is a way back.
-pub(crate) fn config(plan: &Plan) -> String {
-    let today = plan
-        .nodes
-        .iter()
-        .filter(|node| node.is_changed())
-        .map(PlannedNode::reversed)
-        .collect_vec();
+/// The file without its comments, with an entry for the layout of each of `nodes`.
+pub(crate) fn config<'a>(nodes: impl Iterator<Item = &'a PlannedNode>) -> String {
     let mut config = format!(
         "version: v1\nmig-configs:\n  {ALL_DISABLED}:\n    - devices: all\n      mig-enabled: false\n"
     );
     let mut written = HashSet::from([ALL_DISABLED.to_string()]);
-    for node in plan.nodes.iter().chain(&today) {
+    for node in nodes {
         let name = config_name(node);
         if !written.contains(&name) {
             config += &format!("  {name}:\n{}", entries(node));
@@ -78,15 +71,29 @@ pub(crate) fn config(plan: &Plan) -> String {
     config
 }
 
-/// The file, with the steps of the rollout as comments at its head.
+fn apply_command(plan: &Plan, node: &PlannedNode) -> String {
+    let name = shell_word(&plan.name_in_commands(node));
+    let config = config_name(node);
+    format!("Drain {name}, and there run: nvidia-mig-parted apply -f THIS_FILE -c {config}")
+}
+
+/// The file, with the steps of the rollout as comments at its head. It has today's layouts too, as the way back.
 pub(crate) fn write(plan: &Plan) -> String {
-    let commands = |node: &PlannedNode| {
-        let name = shell_word(&plan.name_in_commands(node));
-        vec![format!(
-            "Drain {name}, and there run: nvidia-mig-parted apply -f THIS_FILE -c {}",
-            config_name(node)
-        )]
+    let cut = |nodes: &[&PlannedNode]| nodes.iter().map(|node| apply_command(plan, node)).collect();
+    let restore = |nodes: &[&PlannedNode]| {
+        nodes
+            .iter()
+            .map(|node| apply_command(plan, &node.reversed()))
+            .collect()
     };
-    let steps = rollout::steps(plan, commands, "`nvidia-smi -L` lists");
-    comments(&steps) + &config(plan)
+    let head = [
+        rollout::heading(plan),
+        rollout::forward(plan, cut, "`nvidia-smi -L` lists"),
+        rollout::back(plan, restore),
+    ];
+    let today = plan
+        .changed_nodes()
+        .map(PlannedNode::reversed)
+        .collect_vec();
+    comments(&head.concat()) + &config(plan.changed_nodes().chain(&today))
 }

@@ -11,6 +11,7 @@ pub(crate) mod json;
 mod llm_benchmarks;
 pub(crate) mod mig_parted;
 mod model_config;
+pub(crate) mod node_names;
 pub(crate) mod nodes;
 mod numbers;
 pub(crate) mod nvidia_smi;

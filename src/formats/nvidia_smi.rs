@@ -3,10 +3,13 @@
 
 use itertools::Itertools;
 
-use super::shell::shell_word;
+use super::{
+    rollout::{self, comments},
+    shell::shell_word,
+};
 use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 
-/// The script's heading, and its function `make_way`.
+/// How to run the script, and its function `make_way`.
 const START: &str = include_str!("nvidia_smi_start.sh");
 
 /// The call that readies these GPUs for being cut.
@@ -68,9 +71,6 @@ fn whole_node_commands(node: &PlannedNode) -> Vec<String> {
 }
 
 fn node_commands(node: &PlannedNode) -> Vec<String> {
-    if !node.is_changed() {
-        return vec!["echo 'the plan leaves this node as it is'".into()];
-    }
     if node.is_inferred {
         return whole_node_commands(node);
     }
@@ -92,14 +92,19 @@ fn case_branch(plan: &Plan, node: &PlannedNode, direction: &str) -> String {
 
 /// The script runs only the commands of the node that it is on or is given, so it cannot cut a node to another's plan.
 pub(crate) fn write(plan: &Plan) -> String {
+    let heading = comments(&rollout::heading(plan));
+    if plan.gpus_changed == 0 {
+        return format!("#!/bin/sh\n{heading}echo 'the plan changes no node'\n");
+    }
     let mut cases = String::new();
-    for node in &plan.nodes {
+    for node in plan.changed_nodes() {
         cases += &case_branch(plan, node, "");
     }
-    for node in &plan.nodes {
+    for node in plan.changed_nodes() {
         cases += &case_branch(plan, &node.reversed(), "back");
     }
     format!(
-        "{START}\ncase \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    echo 'give the name that this node has in the plan' >&2\n    exit 1\n    ;;\nesac\n"
+        "{START}\n{heading}case \"${{1:-$(hostname)}}:${{2:-}}\" in\n{cases}  (*)\n    \
+         echo 'nothing was changed: give the name of a node that the plan changes' >&2\n    exit 1\n    ;;\nesac\n"
     )
 }

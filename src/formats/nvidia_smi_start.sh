@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run as root on each node, once it is drained, in the order of the plan's waves: sh THIS_FILE NODE_NAME
+# Run as root on each node that changes, once it is drained, in the order of the plan's waves: sh THIS_FILE NODE_NAME
 # To go back to today's layout: sh THIS_FILE NODE_NAME back
 # An A100 or A30 needs a reset to change its MIG mode. Instances do not survive a reboot.
 set -e

@@ -2,6 +2,7 @@
 //! commands: the caller gives them.
 
 use crate::model::{
+    action::Mover,
     display::show_count,
     plan::{Move, Plan, PlannedNode},
 };
@@ -11,51 +12,74 @@ pub(crate) fn comments(lines: &[String]) -> String {
     lines.iter().map(|line| format!("# {line}\n")).collect()
 }
 
-/// A line such as "First change 3 requests". None if there are no moves.
+/// The plan's verdict, if it has one, and which nodes a file of commands is for.
+pub(crate) fn heading(plan: &Plan) -> Vec<String> {
+    let mut lines = Vec::from_iter(plan.verdict.clone());
+    match plan.changed_nodes().count() {
+        0 => lines.push("The plan changes no node, so there is nothing to apply.".into()),
+        count => lines.push(format!(
+            "This is only for the {} that the plan changes. Every other node stays as it is.",
+            show_count(count, "node")
+        )),
+    }
+    lines
+}
+
+/// A line such as "First have owners change 3 requests". None if no owner has a move to make.
 fn moves_line(opening: &str, moves: &[Move]) -> Option<String> {
-    if moves.is_empty() {
+    let count = moves
+        .iter()
+        .filter(|change| change.moved_by == Mover::Owner)
+        .count();
+    if count == 0 {
         return None;
     }
-    let requests = show_count(moves.len(), "request");
+    let requests = show_count(count, "request");
     Some(format!(
         "  {opening} {requests}, as `migtune plan` lists for this wave."
     ))
 }
 
-/// The lines that carry out each wave, and then those that undo the waves from last to first.
+fn indented(commands: Vec<String>) -> impl Iterator<Item = String> {
+    commands.into_iter().map(|command| format!("  {command}"))
+}
+
+/// The lines that carry out each wave.
 ///
-/// `commands` gives the commands that cut one node. `shown_by` goes between "Check that" and the wave's profiles.
-pub(crate) fn steps(
+/// `commands` gives the commands that cut one wave's nodes. `shown_by` goes between "Check that" and their profiles.
+pub(crate) fn forward(
     plan: &Plan,
-    commands: impl Fn(&PlannedNode) -> Vec<String>,
+    commands: impl Fn(&[&PlannedNode]) -> Vec<String>,
     shown_by: &str,
 ) -> Vec<String> {
-    let waves = plan.waves();
-    let indented_commands = |node: &PlannedNode| {
-        commands(node)
-            .into_iter()
-            .map(|command| format!("  {command}"))
-    };
     let mut lines = Vec::new();
-    for (index, (wave, nodes)) in waves.iter().enumerate() {
+    for (index, (wave, nodes)) in plan.waves().iter().enumerate() {
         lines.push(format!("Wave {}:", index + 1));
-        lines.extend(moves_line("First change", &wave.move_first));
-        for node in nodes {
-            lines.extend(indented_commands(node));
-        }
+        lines.extend(moves_line("First have owners change", &wave.redirect_first));
+        lines.extend(moves_line("First have owners change", &wave.move_first));
+        lines.extend(indented(commands(nodes)));
         lines.push(format!(
             "  Check that {shown_by} {}.",
             wave.offers_in_words()
         ));
-        lines.extend(moves_line("Then change", &wave.then_move));
+        lines.extend(moves_line("Then have owners change", &wave.then_move));
     }
-    for (index, (wave, nodes)) in waves.iter().enumerate().rev() {
+    lines
+}
+
+/// The lines that undo the waves, from last to first. `commands` gives those that restore one wave's nodes.
+pub(crate) fn back(plan: &Plan, commands: impl Fn(&[&PlannedNode]) -> Vec<String>) -> Vec<String> {
+    let mut lines = Vec::new();
+    if plan.gpus_changed > 0 && plan.movers.contains_key(&Mover::Policy) {
+        lines.push(
+            "Before going back, set the policy to `advise`, and wait until no job is queued for the new slices.".into(),
+        );
+    }
+    for (index, (wave, nodes)) in plan.waves().iter().enumerate().rev() {
         lines.push(format!("To undo wave {}:", index + 1));
-        lines.extend(moves_line("First change back", &wave.then_move));
-        for node in nodes {
-            lines.extend(indented_commands(&node.reversed()));
-        }
-        lines.extend(moves_line("Then change back", &wave.move_first));
+        lines.extend(moves_line("First have owners change back", &wave.then_move));
+        lines.extend(indented(commands(nodes)));
+        lines.extend(moves_line("Then have owners change back", &wave.move_first));
     }
     lines
 }

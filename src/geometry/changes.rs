@@ -6,14 +6,15 @@ use itertools::Itertools;
 
 use super::rollout::{self, RolloutRequest};
 use crate::{
-    decision::{Action, SizedWorkload},
+    decision::{Action, SizedWorkload, routes},
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
-        Reason, Site,
+        Reason,
         action::Mover,
         hours::HoursHeld,
-        plan::{Plan, PlannedGpu, RequestChange},
+        plan::{Move, Plan, PlannedGpu, RequestChange},
         rounding::tidy,
+        site::Offer,
     },
 };
 
@@ -22,6 +23,8 @@ pub(crate) struct PlannedWorkload<'a> {
     pub sized: &'a SizedWorkload,
     /// The workload's Action on the site after the plan.
     pub action: &'a Action,
+    /// Its Action on the site as it is.
+    pub todays_action: &'a Action,
     /// The workload's hours within the plan's period.
     pub hours: HoursHeld,
 }
@@ -51,9 +54,29 @@ impl PlannedWorkload<'_> {
     }
 }
 
-/// Whether a site has any instance of the profile that a workload runs on today.
-fn has_current_profile(site: &Site, sized: &SizedWorkload) -> bool {
-    site.count(&sized.advice.gpu, &sized.advice.current_profile) > 0
+/// Whether the line by which a workload gets a profile today would stop working under the plan. That can be told only
+/// if today's layouts are known.
+fn takes_away(plan: &Plan, sized: &SizedWorkload, profile: ProfileId) -> bool {
+    plan.today_known
+        && plan.gpus_changed > 0
+        && routes::stops_working(sized, profile, &plan.site_before, &plan.site_after)
+}
+
+/// Whether the plan takes away the profile that a workload runs on today.
+fn takes_current_profile_away(plan: &Plan, sized: &SizedWorkload) -> bool {
+    sized
+        .current
+        .is_some_and(|current| takes_away(plan, sized, current))
+}
+
+/// Whether a workload can go on asking for today's profile under the plan. An instance that is away for maintenance
+/// counts.
+fn keeps_current_profile(plan: &Plan, sized: &SizedWorkload) -> bool {
+    let advice = &sized.advice;
+    let mut offers = plan
+        .site_after
+        .offers_with(&advice.gpu, &advice.current_profile);
+    offers.next().is_some() && !takes_current_profile_away(plan, sized)
 }
 
 /// Returns the profiles that a plan assigns to each workload by name on one GPU model, with one entry for each
@@ -121,17 +144,13 @@ impl<'a> ModelInPlan<'a> {
         self.assigned.contains_key(sized.advice.workload.as_str())
     }
 
-    /// Whether the plan affects a workload. It does if it names the workload, or removes the last instance of its
-    /// profile, which can be told only if today's layouts are known. A plan that is not for a queue also affects each
-    /// recurring workload with dated jobs.
+    /// Whether the plan affects a workload. It does if it names the workload, or takes its profile away. A plan that
+    /// is not for a queue also affects each recurring workload with dated jobs.
     fn affects(&self, workload: &PlannedWorkload) -> bool {
         let PlannedWorkload { sized, action, .. } = workload;
-        let loses_its_profile = self.plan.today_known
-            && has_current_profile(&self.plan.site_before, sized)
-            && !has_current_profile(&self.plan.site_after, sized);
         let is_expected_back =
             action.is_recurring && sized.jobs.has_replayable_runs && self.plan.queue.is_none();
-        self.is_assigned(sized) || loses_its_profile || is_expected_back
+        self.is_assigned(sized) || is_expected_back || takes_current_profile_away(self.plan, sized)
     }
 
     /// Returns the profiles that a workload should ask for under the plan, best first. If the plan assigns it profiles
@@ -151,7 +170,7 @@ impl<'a> ModelInPlan<'a> {
         let is_counted_on = action
             .counted_on
             .is_some_and(|mover| self.plan.moves.count_on(mover));
-        if !is_counted_on && has_current_profile(&self.plan.site_after, sized) {
+        if !is_counted_on && keeps_current_profile(self.plan, sized) {
             return Vec::new();
         }
         let others = action
@@ -227,14 +246,49 @@ impl<'a> ModelInPlan<'a> {
             Some(change) => change.to[0].clone(),
             None => from.clone(),
         };
+        let moved_by = match change {
+            Some(change) => change.moved_by,
+            None => workload.action.counted_on.unwrap_or(Mover::Owner),
+        };
+        let mut fallbacks = Vec::new();
+        if self.plan.moves.count_on(moved_by) {
+            fallbacks = self.names_of(workload.action.choices.iter());
+        }
         RolloutRequest {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
             from,
             to,
-            fallbacks: self.names_of(workload.action.choices.iter()),
+            fallbacks,
+            moved_by,
             gpu_hours: workload.gpu_hours(),
         }
+    }
+
+    /// If today's Action sends a workload to a size that the plan takes away, returns the move from that size to the
+    /// one that the workload is to ask for under the plan. Otherwise returns None.
+    fn redirection(
+        &self,
+        workload: &PlannedWorkload,
+        change: Option<&RequestChange>,
+    ) -> Option<Move> {
+        let sized = workload.sized;
+        let advised_today = workload.todays_action.ask?;
+        if !takes_away(self.plan, sized, advised_today) {
+            return None;
+        }
+        let to = match change {
+            Some(change) => change.to[0].clone(),
+            None => sized.advice.current_profile.to_string(),
+        };
+        Some(Move {
+            workload: sized.advice.workload.to_string(),
+            gpu: sized.advice.gpu.to_string(),
+            from: self.gpu[advised_today].name.to_string(),
+            to,
+            // Only an owner can undo an edit that was made on today's advice.
+            moved_by: Mover::Owner,
+        })
     }
 
     fn names_of(&self, profiles: impl Iterator<Item = ProfileId>) -> Vec<String> {
@@ -245,13 +299,15 @@ impl<'a> ModelInPlan<'a> {
 }
 
 /// Adds to a plan the requests that must change, with most GPU-hours first, and how many of them each mover changes.
-/// Unless the plan advises keeping things as they are, it also adds the waves in which to roll it out.
+/// If the plan changes a GPU, it also adds the waves in which to roll it out. `left_alone` has the offers of the
+/// nodes that the plan lacks.
 ///
 /// A workload is skipped if the plan does not affect it, or if it has no profile to be replayed on: it is a scheduler's
 /// own pod, or its profile is not known.
-pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload]) {
+pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload], left_alone: &[Offer]) {
     let mut changes = Vec::new();
     let mut requests = Vec::new();
+    let mut redirections = Vec::new();
     let mut models = HashMap::new();
     // Made-up nodes that stay whole are no ground for changing a request.
     let may_change_requests = plan.today_known || plan.gpus_changed > 0;
@@ -263,22 +319,24 @@ pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload]) {
         let model = models
             .entry(&gpu.name)
             .or_insert_with(|| ModelInPlan::new(plan, gpu));
-        if !model.affects(workload) {
-            continue;
+        let mut change = None;
+        if model.affects(workload) {
+            if may_change_requests {
+                change = model.request_change(workload);
+            }
+            requests.push(model.rollout_request(workload, change.as_ref()));
         }
-        let change = if may_change_requests {
-            model.request_change(workload)
-        } else {
-            None
-        };
-        requests.push(model.rollout_request(workload, change.as_ref()));
+        redirections.extend(model.redirection(workload, change.as_ref()));
         changes.extend(change);
     }
     changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
     let by_mover = changes.iter().counts_by(|change| change.moved_by);
     plan.movers = by_mover.into_iter().collect();
     plan.request_changes = changes;
-    if !plan.says_keep() {
-        plan.rollout = rollout::waves(&plan.nodes, &requests);
+    if plan.gpus_changed > 0 {
+        plan.rollout = rollout::waves(&plan.nodes, left_alone, &requests);
+    }
+    if let Some(first) = plan.rollout.first_mut() {
+        first.redirect_first = redirections;
     }
 }

@@ -28,6 +28,8 @@ pub(super) enum SearchStart {
     Proposed(FleetCuts),
     /// The solver's layouts for the jobs that ran at once, for the search to improve.
     Seeds(Vec<FleetCuts>),
+    /// There are none, because the replay cannot be trusted to judge them.
+    TodayOnly,
 }
 
 /// What the plan will show for one GPU model.
@@ -37,8 +39,8 @@ pub(super) struct LayoutChoice {
     pub layouts: Vec<Option<Layout>>,
     /// What each workload asks for if no owner edits a script.
     pub asks_without_owners: Vec<ProfileId>,
-    /// Whether the choice is better than changing nothing.
-    pub is_worthwhile: bool,
+    /// Whether these are the operator's own layouts, and are not worth draining nodes for.
+    pub gains_too_little: bool,
 }
 
 /// Turns cuts into a site, and asks `decide` what each workload would ask for there.
@@ -63,23 +65,31 @@ enum LayoutSource {
 
 impl LayoutChooser<'_> {
     /// Returns new layouts if they are worth draining nodes for, or if the operator proposed them. Otherwise returns
-    /// today's layouts, which are marked as worthwhile if any workload's request changes on them.
+    /// today's layouts.
     pub fn choose(&self, judge: &mut LayoutJudge, start: SearchStart) -> LayoutChoice {
-        let mut uncut = self.without_recutting(judge);
-        let is_operators_own = matches!(start, SearchStart::Proposed(_));
-        let mut recut = match start {
-            SearchStart::Proposed(cuts) => self.decide_requests(judge, cuts, LayoutSource::Cuts),
-            SearchStart::Seeds(seeds) => {
-                let best = search::best(judge, &seeds);
-                self.decide_requests_and_fit_gpu_count(judge, best.cuts, LayoutSource::Cuts)
+        match start {
+            SearchStart::TodayOnly => {
+                self.decide_requests(judge, self.space.today(), LayoutSource::Today)
             }
-        };
-        recut.is_worthwhile = judge.is_worth_draining(&recut.proposal, &uncut.proposal);
-        if recut.is_worthwhile || is_operators_own {
-            return recut;
+            SearchStart::Proposed(cuts) => {
+                let uncut = self.without_recutting(judge);
+                let mut proposed = self.decide_requests(judge, cuts, LayoutSource::Cuts);
+                proposed.gains_too_little =
+                    !judge.is_worth_draining(&proposed.proposal, &uncut.proposal);
+                proposed
+            }
+            SearchStart::Seeds(seeds) => {
+                let uncut = self.without_recutting(judge);
+                let best = search::best(judge, &seeds);
+                let recut =
+                    self.decide_requests_and_fit_gpu_count(judge, best.cuts, LayoutSource::Cuts);
+                if judge.is_worth_draining(&recut.proposal, &uncut.proposal) {
+                    recut
+                } else {
+                    uncut
+                }
+            }
         }
-        uncut.is_worthwhile = uncut.proposal.asks != judge.today.asks;
-        uncut
     }
 
     /// Returns the choice that keeps today's layouts and changes only requests. The exception is a node that must have
@@ -112,7 +122,7 @@ impl LayoutChooser<'_> {
     }
 
     /// Decides what each workload asks for when the fleet is cut as `cuts` and `source` say, and returns the layouts,
-    /// those requests and their replay. `is_worthwhile` is left false, for [`Self::choose`] to set.
+    /// those requests and their replay.
     fn decide_requests(
         &self,
         judge: &LayoutJudge,
@@ -131,7 +141,7 @@ impl LayoutChooser<'_> {
             ),
             proposal: judge.proposal(cuts, asks),
             layouts,
-            is_worthwhile: false,
+            gains_too_little: false,
         }
     }
 
@@ -153,7 +163,8 @@ impl LayoutChooser<'_> {
     }
 
     /// Returns every workload's Action on the site that results if each unit (a GPU or a node) gets its entry of
-    /// `layouts`. With None, a real unit stays as it is, and a made-up one is removed.
+    /// `layouts`. With None, a real unit stays as it is, and a made-up one is removed. Nodes that are away count as
+    /// back in service.
     fn actions_on(&self, layouts: &[Option<Layout>]) -> Rc<[Action]> {
         let supply = self.space.supply;
         let mut planned = self.nodes.to_vec();
@@ -165,7 +176,7 @@ impl LayoutChooser<'_> {
         }
         let decisions = self.rules.decisions;
         let site = site::planned::after(decisions.context.site, &planned, self.rules.single);
-        decisions.on(&site)
+        decisions.on(&site::back_in_service(&site))
     }
 
     /// Updates and returns `asks`, which has a profile for each workload of the history. A workload gets its Action's

@@ -1,58 +1,55 @@
 //! A plan while it is written, one GPU model after another. It records results, and solves nothing.
 
+use itertools::Itertools;
+
 use super::{PlanRules, nodes};
 use crate::{
     decision::room::Replay,
     hardware::{Catalog, Gpu, ProfileId},
     model::{
+        Site,
         plan::{
-            MigStrategy, Plan, PlanAdvice, PlanGoal, PlannedNode, ReplayComparison, ReplayResult,
-            Unplaced,
+            MigStrategy, Plan, PlanGoal, PlannedNode, ReplayComparison, ReplayResult, Unplaced,
         },
         site::Node,
     },
-    schedulers::site::planned,
+    schedulers::site::{back_in_service, planned},
 };
 
 /// The replays that a plan compares, each added up over the GPU models so far.
 #[derive(Default)]
 pub(super) struct ComparedReplays {
+    /// What really happened. None if the site is not known.
+    pub observed: Option<Replay>,
     pub today: Replay,
     pub proposal: Replay,
     /// The proposed layouts, if no owner edits a script.
     pub with_policy_only: Replay,
     /// The proposed layouts, if no request changes at all.
     pub with_old_requests: Replay,
-    /// Whether the proposal for any model gains enough to be applied.
-    pub is_worthwhile: bool,
     /// Whether any job has a recorded time of submission.
     pub waits_known: bool,
 }
 
 impl ComparedReplays {
-    /// Returns the replays side by side, or None if no job was replayed. The advice is to apply the plan if a replay
-    /// found it worthwhile or if `has_changes`. That flag says that some GPU is recut, perhaps of a model that has no
-    /// history to replay.
-    fn comparison(&self, gpus_used: usize, has_changes: bool) -> Option<ReplayComparison> {
+    /// Returns the replays of `plan` side by side, or None if no job was replayed.
+    fn comparison(&self, plan: &Plan) -> Option<ReplayComparison> {
         let today = self.today.result();
         if today.jobs == 0 {
             return None;
         }
-        let advice = if self.is_worthwhile || has_changes {
-            PlanAdvice::Apply
-        } else {
-            PlanAdvice::Keep
-        };
         Some(ReplayComparison {
-            advice,
+            advice: plan.advice(),
             waits_known: self.waits_known,
+            observed: self.observed.as_ref().map(Replay::result),
             today,
             proposal: ReplayResult {
-                gpus: gpus_used,
+                gpus: plan.gpus_used,
                 ..self.proposal.result()
             },
             proposal_with_policy_only: self.with_policy_only.result(),
             proposal_with_old_requests: self.with_old_requests.result(),
+            with_owners: None,
         })
     }
 }
@@ -77,6 +74,7 @@ impl<'a> PlanDraft<'a> {
                 .map(|node| nodes::as_it_is(catalog, node))
                 .collect(),
             gap: Some(0.0),
+            is_proposal: rules.proposal.is_some(),
             ..Plan::default()
         };
         Self {
@@ -123,6 +121,13 @@ impl<'a> PlanDraft<'a> {
         });
     }
 
+    /// Returns the site as it is today, with the made-up nodes so far, and with the nodes that are away back in service.
+    pub fn site_today(&self) -> Site {
+        let is_single = false;
+        let site = self.rules.decisions.context.site;
+        back_in_service(&planned::before(site, &self.plan.nodes, is_single))
+    }
+
     /// Adds made-up nodes to the plan, and names them. Returns the index of the first.
     pub fn add_made_up_nodes(&mut self, made_up: &[Node]) -> usize {
         let first = self.plan.nodes.len();
@@ -156,12 +161,11 @@ impl<'a> PlanDraft<'a> {
     /// Returns the finished plan, after filling in what depends on all GPU models: the counts of GPUs, the sites before
     /// and after, whether it is proved optimal, the MIG strategy and the comparison of replays.
     pub fn finish(self) -> Plan {
-        let mig_strategy = self.mig_strategy();
         let Self {
             mut plan,
             rules,
+            fleet,
             replays,
-            ..
         } = self;
         plan.gpus_used = plan.gpus().filter(|gpu| gpu.used).count();
         plan.gpus_reserved = plan.gpus().filter(|gpu| gpu.reserved).count();
@@ -170,28 +174,32 @@ impl<'a> PlanDraft<'a> {
         plan.site_before = planned::before(site, &plan.nodes, rules.single);
         plan.site_after = planned::after(site, &plan.nodes, rules.single);
         plan.optimal = plan.gap == Some(0.0);
-        plan.mig_strategy = mig_strategy;
-        // The changes in an operator's own proposal are no reason to advise it.
-        let has_changes = plan.gpus_changed > 0 && rules.proposal.is_none();
-        plan.replay = replays.comparison(plan.gpus_used, has_changes);
+        plan.mig_strategy = mig_strategy(&plan, fleet, rules.single);
+        plan.replay = replays.comparison(&plan);
         plan
     }
+}
 
-    /// Returns the strategy for Kubernetes' device plugin, which is `MigStrategy::None` if no GPU has MIG on. It is
-    /// `Single` if every planned node has one profile, and `single` was asked for or is in use on every node of a real
-    /// fleet. Otherwise it is `Mixed`.
-    fn mig_strategy(&self) -> MigStrategy {
-        if self.plan.gpus().all(|gpu| !gpu.mig_enabled) {
-            return MigStrategy::None;
-        }
-        let is_single_today = self
-            .fleet
-            .is_some_and(|nodes| nodes.iter().all(|node| node.has_one_profile));
-        let suits_single = self.plan.nodes.iter().all(PlannedNode::has_one_profile);
-        if (self.rules.single || is_single_today) && suits_single {
-            MigStrategy::Single
-        } else {
-            MigStrategy::Mixed
-        }
+/// Returns the strategy for Kubernetes' device plugin, which is `MigStrategy::None` if no GPU has MIG on. It is
+/// `Single` if every node of the site has one profile, and `single` was asked for or is in use on every node of a real
+/// fleet. Otherwise it is `Mixed`.
+fn mig_strategy(plan: &Plan, fleet: Option<&[Node]>, is_single_asked_for: bool) -> MigStrategy {
+    let all_nodes = plan.site_after.nodes();
+    if !plan.gpus().any(|gpu| gpu.mig_enabled) && !all_nodes.iter().any(Node::has_slices) {
+        return MigStrategy::None;
+    }
+    let is_single_today = fleet.is_some_and(|nodes| nodes.iter().all(|node| node.has_one_profile));
+    let offers_one_profile = |node: &Node| {
+        node.devices
+            .iter()
+            .map(|devices| &devices.profile)
+            .all_equal()
+    };
+    let suits_single = plan.nodes.iter().all(PlannedNode::has_one_profile)
+        && all_nodes.iter().all(offers_one_profile);
+    if (is_single_asked_for || is_single_today) && suits_single {
+        MigStrategy::Single
+    } else {
+        MigStrategy::Mixed
     }
 }

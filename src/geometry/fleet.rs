@@ -1,7 +1,7 @@
 //! Sorts a site's nodes into those that a plan may cut and those that it leaves alone. It knows nothing of the demand.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::atomic::AtomicBool,
     time::{Duration, Instant},
 };
@@ -20,11 +20,10 @@ use crate::{
     hardware::{Catalog, Gpu},
     model::{
         Site,
-        display::{show_count, show_some},
-        plan::Plan,
+        plan::{NodesLeftAlone, Plan},
         site::{DeviceGroup, Node, NodeExclusion, NodeGpu, Offer},
     },
-    schedulers::site::{can_offer, recut, with_nodes},
+    schedulers::site::{back_in_service, can_offer, recut, with_nodes},
 };
 
 /// Packing one node's devices is a tiny program, so this is only a last resort.
@@ -35,23 +34,27 @@ const TIME_TO_PACK_A_NODE: Duration = Duration::from_secs(60);
 pub(crate) struct Fleet {
     /// The nodes that a plan may cut, each with its `gpus` filled in.
     pub nodes: Vec<Node>,
-    /// The offers of the other nodes.
+    /// The offers of the other nodes, one for each node and kind of device. `count` includes the devices that are away
+    /// for maintenance, and `healthy` does not.
     pub left_alone: Vec<Offer>,
     /// Which nodes are left alone, and why.
-    pub notes: Vec<String>,
+    pub exclusions: Vec<NodesLeftAlone>,
 }
 
 impl Fleet {
-    /// Sorts a site's nodes into those that a plan may cut and those that it leaves alone, with a note for each reason
-    /// to leave some alone. Where a listing only counts a node's devices, its GPUs are inferred, and the node is left
-    /// alone if that cannot be done.
-    pub fn of(site: &Site, catalog: &Catalog) -> Self {
+    /// Sorts a site's nodes into those that a plan may cut and those that it leaves alone. Where a listing only counts
+    /// a node's devices, its GPUs are inferred, and the node is left alone if that cannot be done. If `only` names any
+    /// nodes, all others are left alone.
+    pub fn of(site: &Site, catalog: &Catalog, only: &BTreeSet<&str>) -> Self {
         let mut fleet = Self::default();
-        let mut left_alone_by_reason = BTreeMap::<NodeExclusion, Vec<&str>>::new();
+        let site_in_service = back_in_service(site);
+        let not_named = nodes_not_named(site, only);
+        let mut names_by_reason = BTreeMap::<NodeExclusion, Vec<String>>::new();
         // Most nodes of a site have the same devices, so each list of them is packed once.
         let mut inferred = HashMap::<&[DeviceGroup], Option<Vec<NodeGpu>>>::default();
         for node in site.nodes() {
-            let gpus = if let Some(why) = node.why_left_alone() {
+            let exclusion = not_named.get(node.name.as_str()).copied();
+            let gpus = if let Some(why) = exclusion.or(node.why_left_alone()) {
                 Err(why)
             } else if node.gpus.is_empty() {
                 let gpus = inferred
@@ -64,20 +67,15 @@ impl Fleet {
             match gpus {
                 Ok(gpus) => fleet.add(node, gpus, site),
                 Err(why) => {
-                    left_alone_by_reason
-                        .entry(why)
-                        .or_default()
-                        .push(&node.name);
-                    fleet.leave_alone(node, site);
+                    let names = names_by_reason.entry(why).or_default();
+                    names.push(node.name.clone());
+                    fleet.leave_alone(node, &site_in_service);
                 }
             }
         }
-        for (why, names) in left_alone_by_reason {
-            fleet.notes.push(format!(
-                "The plan leaves alone {} {why}: {}",
-                show_count(names.len(), "node"),
-                show_some(names.iter(), ", ")
-            ));
+        for (why, nodes) in names_by_reason {
+            let why = why.to_string();
+            fleet.exclusions.push(NodesLeftAlone { why, nodes });
         }
         fleet
     }
@@ -94,26 +92,75 @@ impl Fleet {
         });
     }
 
-    /// Adds the offers of a node that may not be cut. A node that is out of service offers nothing, and neither do
-    /// devices whose GPU model or place is not known.
-    fn leave_alone(&mut self, node: &Node, site: &Site) {
-        if node.is_out {
+    /// Adds the offers of a node that may not be cut. A node offers nothing if it is out even on `site_in_service`,
+    /// because its partitions are. Neither do devices whose GPU model or place is not known.
+    fn leave_alone(&mut self, node: &Node, site_in_service: &Site) {
+        if site_in_service
+            .node(&node.name)
+            .is_none_or(|back| back.is_out)
+        {
             return;
         }
         for devices in &node.devices {
             if let Some(model) = &devices.gpu
-                && let Some(place) = site.place_of(&node.name, model)
+                && let Some(place) = site_in_service.place_of(&node.name, model)
             {
+                let untainted = devices.count - devices.tainted;
                 self.left_alone.push(Offer {
                     gpu: devices.gpu.clone(),
                     profile: devices.profile.clone(),
                     place,
-                    healthy: devices.count,
+                    count: devices.count,
+                    healthy: if node.is_out { 0 } else { untainted },
                     ..Offer::default()
                 });
             }
         }
     }
+
+    /// For each node that moves to another partition if it is cut, makes its slices serve that partition's queue. While
+    /// its GPUs are whole, they go on serving today's.
+    pub fn place_slices_in_their_partitions(&mut self, site: &Site, gpu_of: impl Fn(&str) -> Gpu) {
+        if self.nodes.iter().all(|node| node.slice_partition.is_none()) {
+            return;
+        }
+        let any_recut = with_every_profile(site, &self.nodes, gpu_of);
+        for node in &mut self.nodes {
+            let Some(partition) = &node.slice_partition else {
+                continue;
+            };
+            for card in &mut node.gpus {
+                let mut offers = any_recut.offers_in(partition);
+                if let Some(offer) = offers.find(|offer| offer.gpu.as_ref() == Some(&card.model)) {
+                    card.place.number = offer.place.number;
+                }
+            }
+        }
+    }
+}
+
+/// Returns the nodes that `only` keeps a plan from cutting, and why. There are none if `only` is empty. A cloud cuts a
+/// node pool alike, so a pool may be cut only if all its nodes are named.
+fn nodes_not_named<'a>(site: &'a Site, only: &BTreeSet<&str>) -> HashMap<&'a str, NodeExclusion> {
+    let mut excluded = HashMap::default();
+    if only.is_empty() {
+        return excluded;
+    }
+    let is_named = |node: &Node| only.contains(node.name.as_str());
+    let pools_not_named: BTreeSet<_> = site
+        .nodes()
+        .iter()
+        .filter(|node| node.is_cut_by_cloud && !is_named(node))
+        .map(|node| &node.partitions)
+        .collect();
+    for node in site.nodes() {
+        if !is_named(node) {
+            excluded.insert(node.name.as_str(), NodeExclusion::NotNamed);
+        } else if node.is_cut_by_cloud && pools_not_named.contains(&node.partitions) {
+            excluded.insert(node.name.as_str(), NodeExclusion::PoolPartlyNamed);
+        }
+    }
+    excluded
 }
 
 /// Guesses a node's GPUs from a listing that only counts its devices: returns the fewest GPUs that hold them all,
@@ -182,7 +229,8 @@ pub(crate) fn with_every_profile(
         .flat_map(|node| node.gpus.iter().map(move |card| (node, card)));
     let mut all = site.nodes().to_vec();
     // The same jobs reach all GPUs of a model in one place, so one imaginary node for each profile is enough.
-    for (node, card) in cards.unique_by(|(_, card)| (&card.model, card.place)) {
+    let unlike = cards.unique_by(|(node, card)| (&card.model, card.place, &node.slice_partition));
+    for (node, card) in unlike {
         for profile in &gpu_of(&card.model).profiles {
             if can_offer(node, profile) {
                 let recut = recut(

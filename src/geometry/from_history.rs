@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT, PlanRules,
+    GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT,
     choice::{LayoutChoice, LayoutChooser, SearchStart},
     cuts::{FleetCuts, LayoutSpace},
-    draft::{ComparedReplays, PlanDraft},
+    draft::PlanDraft,
     from_needs,
     history::{
         HistoryDemand, arrivals,
         capacity::InstancesOutsideSearch,
-        judge::{LayoutJudge, LayoutProposal},
+        judge::{LayoutJudge, LayoutProposal, harm},
+        today,
     },
     layouts::Layout,
     needs::least_instances,
@@ -24,12 +25,12 @@ use super::{
     units,
 };
 use crate::{
-    decision::room::{Replay, ReplayedJobs},
+    decision::room::{Replay, ReplayedJobs, gpus_by_node},
     error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
         display::show_count,
-        plan::PlanGoal,
+        plan::{Harm, Objection, PlanGoal, PlannedNode},
         site::{self, Node},
     },
 };
@@ -56,20 +57,35 @@ pub(super) fn plan(
 ) -> Result<()> {
     let gpu = supply.gpu;
     demand.fixed = from_needs::with_reserve(gpu, draft.rules.reserve, demand.fixed)?;
-    if draft.rules.proposal.is_some() {
-        // An operator's own layouts use the fleet as it is, so only their waits can be judged.
+    if draft.rules.proposal.is_some() || draft.plan.is_replay_in_doubt() {
+        // An operator's own layouts use the fleet as it is, and a replay that is in doubt can spare no GPU.
         demand.goal = Some(PlanGoal::Waits);
     }
     // The search proves nothing about the best layouts.
     draft.plan.gap = None;
     draft.replays.waits_known |= demand.history.has_submissions;
     if supply.is_real {
-        leave_out_too_wide(draft, supply, &mut demand.history);
+        leave_out_too_wide(draft, gpu, &mut demand.history);
         refuse_too_many_devices(gpu, &demand.history)?;
         plan_on(draft, supply, 0, &demand, budget);
     } else {
         refuse_too_many_devices(gpu, &demand.history)?;
         plan_on_new_gpus(draft, supply, demand, budget);
+    }
+    Ok(())
+}
+
+/// Holds the replay of today's layouts against what really happened, and objects to the plan if the two are far apart.
+/// Jobs that took more GPUs than the site has are left out first. Fails if too many instances are needed at once.
+pub(super) fn check_against_site(
+    draft: &mut PlanDraft,
+    gpu: &Gpu,
+    history: &mut ReplayedJobs,
+) -> Result<()> {
+    leave_out_too_wide(draft, gpu, history);
+    refuse_too_many_devices(gpu, history)?;
+    if let Some(mismatch) = today::mismatch(&draft.site_today(), gpu, history) {
+        draft.plan.object(Objection::ReplayMismatch(mismatch));
     }
     Ok(())
 }
@@ -102,14 +118,14 @@ fn plan_on_new_gpus(
     draft.drop_unneeded_gpus(first_node);
 }
 
-/// Removes the jobs that took more GPUs than the supply has, with a caution if there are any.
-fn leave_out_too_wide(draft: &mut PlanDraft, supply: GpuSupply, history: &mut ReplayedJobs) {
-    let left_out = history.leave_out_wider_than(supply.gpus());
+/// Removes the jobs that took more GPUs than the whole fleet has, with a caution if there are any.
+fn leave_out_too_wide(draft: &mut PlanDraft, gpu: &Gpu, history: &mut ReplayedJobs) {
+    let left_out = history.leave_out_wider_than(gpus_by_node(&draft.site_today(), gpu).sum());
     if left_out > 0 {
         draft.plan.cautions.push(format!(
             "The replay leaves out {} that took more {} GPUs than the fleet has",
             show_count(left_out, "job"),
-            supply.gpu.name
+            gpu.name
         ));
     }
 }
@@ -147,13 +163,14 @@ fn plan_on(
         budget.one_part_in(WORK_OF_PLACING_ONE_IN),
     );
     from_needs::note_unplaced(draft, gpu, &demand.fixed, &fixed);
-    let outside = InstancesOutsideSearch::new(gpu, &fixed.purposes, rules.left_alone);
+    let outside = InstancesOutsideSearch::new(gpu, &fixed.purposes, rules);
 
     let mut space = LayoutSpace::new(supply, &wanted_profiles(gpu, history, &outside.fixed));
     let start = match (rules.proposal, draft.fleet) {
         (Some(proposal), Some(fleet)) => SearchStart::Proposed(
             space.split_classes_to_match(&proposed_layouts(supply, fleet, proposal)),
         ),
+        _ if draft.plan.is_replay_in_doubt() => SearchStart::TodayOnly,
         _ => SearchStart::Seeds(seeds(&mut space, history, &outside.fixed, budget)),
     };
     let mut judge = LayoutJudge::new(demand, &space, &outside, budget.deadline);
@@ -166,24 +183,32 @@ fn plan_on(
     };
     let choice = chooser.choose(&mut judge, start);
 
-    let today = match draft.fleet {
-        Some(fleet) if rules.single || rules.reserve > 0 => {
-            &replay_without_new_rules(fleet, rules, supply, demand, &outside)
-        }
-        _ => &judge.today.replay,
-    };
-    add_replays(
-        &mut draft.replays,
-        today,
-        &judge,
-        &choice,
-        rules.prices.of(&gpu.name),
+    // The judge's own replay of today follows the rules, which may reserve GPUs or hold a node to one profile.
+    let mut today = today::replay(
+        &draft.site_today(),
+        gpu,
+        history,
+        &outside.fixed_without_reserve,
     );
+    today.gpus = supply.gpus();
+    add_replays(draft, gpu, history, &today, &judge, &choice);
     draft.note_goal(judge.goal);
 
-    let purposes = purposes_in_use(&space, &choice.proposal, judge.goal, fixed.purposes);
+    let purposes = purposes_in_use(&space, &choice.proposal, fixed.purposes);
     let planned_nodes = &mut draft.plan.nodes[first_node..];
     let without_room = nodes::apply(planned_nodes, supply, &choice.layouts, purposes);
+    mark_use(planned_nodes, &space, &choice.proposal.cuts);
+    let is_recut = draft
+        .plan
+        .gpus()
+        .any(|card| card.changed && card.model == gpu.name);
+    if is_recut && let Some(objection) = objection_to(&choice, &today, &judge) {
+        draft.plan.object(objection);
+    }
+    if draft.plan.is_replay_in_doubt() {
+        // What such a replay cannot place is no reason to buy GPUs.
+        return;
+    }
     if note_stranded(draft, gpu, &choice.proposal.replay, &without_room) {
         let needs = needs_at_once(gpu, history, &outside.fixed, MOST_OF_BUSY_TIME);
         from_needs::note_missing_gpus(draft, supply, &needs, None, budget);
@@ -275,75 +300,78 @@ fn proposed_layouts(supply: GpuSupply, fleet: &[Node], proposal: &[Node]) -> Vec
     supply.units.iter().map(layout).collect()
 }
 
-/// Replays the history on today's layouts as the fleet really is: with no GPUs reserved, and with no node held to one
-/// profile. The plan's own replay of today follows the rules, which may ask for either.
-fn replay_without_new_rules(
-    fleet: &[Node],
-    rules: &PlanRules,
-    supply: GpuSupply,
-    demand: &HistoryDemand,
-    outside: &InstancesOutsideSearch,
-) -> Replay {
-    let mut nodes = fleet.to_vec();
-    for node in &mut nodes {
-        node.has_one_profile = false;
+/// Returns what speaks against new layouts, or None if nothing does. The search offers none that do harm, but the
+/// operator's own may, and so may those that a reserve or a strategy forces.
+fn objection_to(choice: &LayoutChoice, today: &Replay, judge: &LayoutJudge) -> Option<Objection> {
+    if !judge.has_room_for_all(&choice.proposal) {
+        return Some(Objection::Harm(Harm::JobsNeverStart));
     }
-    let rules = PlanRules {
-        single: false,
-        ..rules.clone()
-    };
-    let units = units::of_nodes(supply.gpu, &nodes, &rules);
-    let space = LayoutSpace::new(supply.with_units(&units), &[]);
-    let outside = outside.without_reserve();
-    LayoutJudge::new(demand, &space, &outside, rules.deadline)
-        .today
-        .replay
+    if let Some(harm) = harm(&choice.proposal.replay, today) {
+        return Some(Objection::Harm(harm));
+    }
+    if choice.gains_too_little {
+        return Some(Objection::GainsTooLittle);
+    }
+    None
 }
 
-/// Adds four replays of one GPU model to the plan's totals: today's, and the chosen layouts with all new requests, with
-/// only the policy's, and with today's. Also records whether the choice is worthwhile. `price` is that of a whole GPU
-/// for an hour, or None if it is not known.
+/// Adds one GPU model's replays to the plan's totals: today's, and the chosen layouts with all new requests, with only
+/// the policy's, and with today's. On a known site, also adds what really happened.
 fn add_replays(
-    replays: &mut ComparedReplays,
+    draft: &mut PlanDraft,
+    gpu: &Gpu,
+    history: &ReplayedJobs,
     today: &Replay,
     judge: &LayoutJudge,
     choice: &LayoutChoice,
-    price: Option<f64>,
 ) {
+    let price = draft.rules.prices.of(&gpu.name);
     let cuts = &choice.proposal.cuts;
     let with_policy_only = judge.replay(cuts, &choice.asks_without_owners).replay;
     let with_old_requests = judge.replay(cuts, &judge.today.asks).replay;
+    let replays = &mut draft.replays;
     replays.today.add(today, price);
     replays.proposal.add(&choice.proposal.replay, price);
     replays.with_policy_only.add(&with_policy_only, price);
     replays.with_old_requests.add(&with_old_requests, price);
-    replays.is_worthwhile |= choice.is_worthwhile;
+    if draft.rules.decisions.context.site.is_known() {
+        let mut observed = Replay::observed(history, gpu);
+        observed.gpus = today.gpus;
+        replays
+            .observed
+            .get_or_insert_default()
+            .add(&observed, price);
+    }
 }
 
 /// Returns a purpose for each instance that is in use: the `fixed` ones, and then a blank one for each instance that
-/// the replay held at its peak, as far as the layouts have them. If the goal is to save GPUs, every whole GPU that the
-/// chosen layouts use gets one. The plan shows an instance without a purpose as a spare.
+/// the replay held at its peak, as far as the layouts have them. The plan shows a slice without a purpose as a spare.
 fn purposes_in_use(
     space: &LayoutSpace,
     chosen: &LayoutProposal,
-    goal: PlanGoal,
     fixed: PerProfile<Vec<InstancePurpose>>,
 ) -> PerProfile<Vec<InstancePurpose>> {
-    let whole = space.supply.gpu.whole();
     let instances = space.instances(&chosen.cuts);
     let mut purposes = fixed;
     for (profile, peak) in chosen.peaks.iter() {
         let fixed = purposes[profile].len();
-        let in_use = if profile == whole && goal == PlanGoal::Gpus {
-            // The search has already dropped each whole GPU that is not needed.
-            instances[profile]
-        } else {
-            // Part of the peak may have been on nodes that the plan leaves alone.
-            instances[profile].min(fixed + peak)
-        };
+        // Part of the peak may have been on nodes that the plan leaves alone.
+        let in_use = instances[profile].min(fixed + peak);
         purposes[profile].resize(in_use.max(fixed), InstancePurpose::default());
     }
     purposes
+}
+
+/// Marks as used each GPU that the replay of `cuts` had and that is not in reserve, and as not needed each that the
+/// replay did without.
+fn mark_use(nodes: &mut [PlannedNode], space: &LayoutSpace, cuts: &FleetCuts) {
+    for (unit, layout) in space.supply.units.iter().zip(space.layout_by_unit(cuts)) {
+        for at in &unit.gpus {
+            let card = &mut nodes[at.node].gpus[at.position];
+            card.used = layout.is_some() && !card.reserved;
+            card.not_needed = layout.is_none() && !card.reserved;
+        }
+    }
 }
 
 /// Records as unplaced the fixed instances that are `without_room`, and the devices of the jobs that never start in the

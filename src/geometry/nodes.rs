@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Result},
     hardware::{Catalog, FULL, Gpu, PerProfile},
     model::{
-        plan::{Assignment, PlannedGpu, PlannedInstance, PlannedNode, TodaysLayout},
+        plan::{Assignment, LeftAsIs, PlannedGpu, PlannedInstance, PlannedNode, TodaysLayout},
         site::{Node, NodeGpu},
     },
 };
@@ -77,9 +77,13 @@ fn listed_instances(card: &NodeGpu) -> Vec<PlannedInstance> {
 }
 
 /// Returns a GPU's entry for a plan that neither uses nor changes it. If the catalog cannot place its instances, they
-/// are kept as listed, and a GPU with MIG on is then marked as unplannable.
+/// are kept as listed, and a GPU with MIG on is then left as it is.
 fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
     let placed = placed_instances(catalog, card);
+    let mut left_as_is = None;
+    if card.mig_enabled && placed.is_none() {
+        left_as_is = Some(LeftAsIs::UnknownLayout);
+    }
     PlannedGpu {
         index: card.index,
         model: card.model.clone(),
@@ -87,7 +91,8 @@ fn gpu_as_it_is(catalog: &Catalog, card: &NodeGpu) -> PlannedGpu {
         used: false,
         reserved: false,
         changed: false,
-        is_unplannable: card.mig_enabled && placed.is_none(),
+        not_needed: false,
+        left_as_is,
         assignment: Assignment::default(),
         instances: placed.unwrap_or_else(|| listed_instances(card)),
         today: None,

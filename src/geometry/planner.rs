@@ -13,13 +13,25 @@ use crate::{
 };
 
 /// Finds the layouts for each GPU model's demand. With no `fleet`, it makes up as few GPUs as it can.
+///
+/// If the replay of any model is unlike what really happened, no GPU of any model is cut.
 pub(crate) fn plan(
     catalog: &Catalog,
-    demands: Vec<(Gpu, Demand)>,
+    mut demands: Vec<(Gpu, Demand)>,
     fleet: Option<&[Node]>,
     rules: &PlanRules,
 ) -> Result<Plan> {
     let mut draft = PlanDraft::new(catalog, fleet, rules);
+    if rules.decisions.context.site.is_known() {
+        for (gpu, demand) in &mut demands {
+            if let Demand::History(demand) = demand {
+                from_history::check_against_site(&mut draft, gpu, &mut demand.history)?;
+            }
+        }
+    }
+    if draft.plan.is_replay_in_doubt() {
+        demands.retain(|(_, demand)| matches!(demand, Demand::History(_)));
+    }
     let models = demands.len();
     for (done, (gpu, demand)) in demands.into_iter().enumerate() {
         // The work that one model does not use is shared between the models after it.

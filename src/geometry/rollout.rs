@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::model::plan::{Move, PlannedNode, Wave};
+use crate::model::{
+    action::Mover,
+    plan::{Move, PlannedNode, Wave},
+    site::Offer,
+};
 
 /// Waves double in size, up to one in so many of the fleet's nodes.
 const LARGEST_WAVE_ONE_IN: usize = 10;
@@ -21,6 +25,7 @@ pub(super) struct RolloutRequest {
     pub to: String,
     /// The profiles that it may take meanwhile, smallest first.
     pub fallbacks: Vec<String>,
+    pub moved_by: Mover,
     pub gpu_hours: f64,
 }
 
@@ -102,16 +107,21 @@ impl<'a> WorkloadInRollout<'a> {
             gpu: self.request.gpu.clone(),
             from: from.into(),
             to: profile.into(),
+            moved_by: self.request.moved_by,
         }
     }
 }
 
 /// Returns the waves that take the nodes and the requests from today to the plan. The first aims to recut one node, and
 /// each later one twice as many, up to a fraction of the fleet. A workload is left out if the plan has no instance of
-/// the profile that it is to ask for.
-pub(super) fn waves(nodes: &[PlannedNode], requests: &[RolloutRequest]) -> Vec<Wave> {
+/// the profile that it is to ask for. `left_alone` has the offers of the site's other nodes.
+pub(super) fn waves(
+    nodes: &[PlannedNode],
+    left_alone: &[Offer],
+    requests: &[RolloutRequest],
+) -> Vec<Wave> {
     let largest_wave = nodes.len().div_ceil(LARGEST_WAVE_ONE_IN);
-    let mut rollout = Rollout::new(nodes, requests);
+    let mut rollout = Rollout::new(nodes, left_alone, requests);
     let mut waves = Vec::new();
     let mut size = 1;
     while !rollout.is_done() {
@@ -134,9 +144,18 @@ impl<'a> Rollout<'a> {
     /// Returns the state before the first wave: today's instances are in service, every workload asks for today's
     /// profile, and each changed node is still to be cut. A workload is left out if the plan has no instance of its
     /// planned profile.
-    fn new(nodes: &'a [PlannedNode], requests: &'a [RolloutRequest]) -> Self {
+    fn new(
+        nodes: &'a [PlannedNode],
+        left_alone: &'a [Offer],
+        requests: &'a [RolloutRequest],
+    ) -> Self {
         let mut in_service = InstancesInService::default();
-        let mut in_the_end = InstancesInService::default();
+        for offer in left_alone {
+            if let (Some(model), Some(profile)) = (&offer.gpu, &offer.profile) {
+                in_service.change(model, vec![profile], offer.healthy as isize);
+            }
+        }
+        let mut in_the_end = in_service.clone();
         for node in nodes {
             in_service.add_todays(node);
             in_the_end.add_planned(node);
@@ -200,6 +219,7 @@ impl<'a> Rollout<'a> {
             .flat_map(|node| &node.gpus)
             .flat_map(|gpu| gpu.profiles());
         Wave {
+            redirect_first: Vec::new(),
             move_first,
             nodes: nodes.iter().map(|node| node.name.clone()).collect(),
             offers: new_profiles.sorted().dedup().map_into().collect(),
@@ -401,6 +421,7 @@ mod tests {
             from: fleet[random.from_node % fleet.len()].today.into(),
             to: fleet[random.to_node % fleet.len()].planned.into(),
             fallbacks,
+            moved_by: Mover::Owner,
             gpu_hours: random.gpu_hours,
         }
     }
@@ -437,7 +458,7 @@ mod tests {
                 .map(|request| (request.workload.clone(), request.from.clone()))
                 .collect(),
         };
-        for wave in waves(&nodes, requests) {
+        for wave in waves(&nodes, &[], requests) {
             let recut: Vec<usize> = wave
                 .nodes
                 .iter()

@@ -16,8 +16,7 @@ pub(super) struct GpuPosition {
     pub position: usize,
 }
 
-/// GPUs that must be cut alike: a single GPU, a node's under Kubernetes' `single` strategy, or a node pool's where
-/// the cloud cuts them.
+/// GPUs that must be cut alike: usually a single GPU, and sometimes a node's or a node pool's. `units` says which.
 #[derive(Debug, Clone)]
 pub(super) struct CutUnit {
     pub gpus: Vec<GpuPosition>,

@@ -93,8 +93,8 @@ fn one_for_each_gpu(gpu: &Gpu, node: &Node, node_index: usize, rules: &PlanRules
 }
 
 /// Groups one model's GPUs into units, which are sets of GPUs that must be cut alike. A unit is a whole node pool where
-/// the cloud cuts the GPUs, a node where it must have one profile, and otherwise one GPU. The units are returned in the
-/// order in which they should be cut, with node pools last.
+/// the cloud cuts the GPUs, a node where it must have one profile or must change its partition if cut, and otherwise
+/// one GPU. The units are returned in the order in which they should be cut, with node pools last.
 pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &PlanRules) -> Vec<CutUnit> {
     let mut units = Vec::new();
     let mut by_node_pool = BTreeMap::<_, Vec<CutUnit>>::new();
@@ -110,25 +110,34 @@ pub(super) fn of_nodes(gpu: &Gpu, nodes: &[Node], rules: &PlanRules) -> Vec<CutU
                 .or_default()
                 .extend(of_node);
         } else if rules.single || node.has_one_profile {
+            units.extend(merge_to_one_profile(of_node));
+        } else if node.slice_partition.is_some() && rules.proposal.is_none() {
             units.extend(merge(of_node));
         } else {
             units.extend(of_node);
         }
     }
-    units.extend(by_node_pool.into_values().filter_map(merge));
+    units.extend(by_node_pool.into_values().filter_map(merge_to_one_profile));
     units
 }
 
-/// Merges sets of GPUs into one set, all of whose GPUs must get the same profile. The result is busy if any set is, and
-/// has the lowest limit on instances. It has a layout for today only if every set has the same instances today, all of
-/// one profile. Returns None if `units` is empty.
-fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
-    let mut units = units.into_iter();
-    let mut merged = units.next()?;
+/// Merges sets of GPUs into one set, all of whose instances must have the same profile. It has a layout for today only
+/// if they have. Returns None if `units` is empty.
+fn merge_to_one_profile(units: Vec<CutUnit>) -> Option<CutUnit> {
+    let mut merged = merge(units)?;
     merged.has_one_profile = true;
     if !merged.today.as_ref().is_some_and(Layout::has_one_profile) {
         merged.today = None;
     }
+    Some(merged)
+}
+
+/// Merges sets of GPUs into one set, all of whose GPUs must get the same layout. The result is busy if any set is, and
+/// has the lowest limit on instances. It has a layout for today only if every set has the same instances today.
+/// Returns None if `units` is empty.
+fn merge(units: Vec<CutUnit>) -> Option<CutUnit> {
+    let mut units = units.into_iter();
+    let mut merged = units.next()?;
     for unit in units {
         let is_alike = match (&merged.today, &unit.today) {
             (Some(so_far), Some(next)) => so_far.profiles() == next.profiles(),

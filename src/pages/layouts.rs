@@ -9,6 +9,7 @@ use crate::{
     geometry::picture::{GpuSegment, segments},
     hardware::Gpu,
     model::plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
+    report::plan::gpu_state,
 };
 
 const MOST_NODES: usize = 8;
@@ -52,7 +53,7 @@ fn todays_layout(planned: &PlannedGpu, gpu: &Gpu) -> Markup {
             gpu,
             planned.mig_enabled,
             &planned.instances,
-            planned.used,
+            !planned.not_needed,
             "now",
         ),
     }
@@ -69,12 +70,7 @@ fn proposed_layout(planned: &PlannedGpu, gpu: &Gpu, today_known: bool) -> Markup
             "proposed",
         );
     }
-    let text = if planned.used {
-        "no change"
-    } else {
-        "no change, not needed"
-    };
-    html! { span.soft { (text) } }
+    html! { span.soft { (gpu_state(planned)) } }
 }
 
 /// One node's GPUs. A made-up node has no name, and no column for today.

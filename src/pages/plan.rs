@@ -8,7 +8,7 @@ use super::{
     PageParameters,
     charts::{self, Bar},
     layouts,
-    parts::{PageRow, cells, download, sentence, table, to_copy},
+    parts::{PageRow, cells, download, sentence, table, to_copy, to_paste},
 };
 use crate::{
     advisor::Advisor,
@@ -18,6 +18,10 @@ use crate::{
         plan::{Plan, ReplayComparison, ReplayResult, RequestChange},
         prices::show_money,
     },
+    report::{
+        self,
+        plan::replay::{self, SizeRow},
+    },
     schedulers::{formats_for, traits::LayoutFormat},
 };
 
@@ -25,9 +29,9 @@ use crate::{
 const MOST_SHOWN_BYTES: usize = 20_000;
 
 /// A bar for one `wait` of each named replay.
-fn wait_bars(results: &[(&str, &ReplayResult)], wait: fn(&ReplayResult) -> f64) -> Markup {
-    let bar = |(name, result): &(&str, &ReplayResult)| Bar {
-        name: name.to_string(),
+fn wait_bars(results: &[(String, &ReplayResult)], wait: fn(&ReplayResult) -> f64) -> Markup {
+    let bar = |(name, result): &(String, &ReplayResult)| Bar {
+        name: name.clone(),
         whole: wait(result),
         part: 0.0,
         text: show_wait(wait(result)),
@@ -36,7 +40,7 @@ fn wait_bars(results: &[(&str, &ReplayResult)], wait: fn(&ReplayResult) -> f64) 
 }
 
 fn waits(replay: &ReplayComparison, plan: &Plan) -> Markup {
-    let results = replay.rows(plan.moves);
+    let results = replay::rows(replay, plan);
     let does_any_job_wait = results.iter().any(|(_, result)| result.mean_wait_s > 0.0);
     html! {
         section.card {
@@ -67,23 +71,56 @@ fn replay_results(replay: &ReplayComparison, plan: &Plan, currency: Option<&str>
     if replay.today.cost.is_some() {
         headings.push("Cost#");
     }
-    let rows = replay.rows(plan.moves).into_iter().map(|(name, result)| {
-        let cost = result.cost.map(|cost| show_money(cost, currency));
-        let row = cells([
-            name.to_string(),
-            result.gpus.to_string(),
-            show_hours(result.gpu_hours),
-            result.jobs_on_target.to_string(),
-            result.jobs_stranded.to_string(),
-            cost.unwrap_or_default(),
-        ]);
-        PageRow::plain(row)
-    });
+    let rows = replay::rows(replay, plan)
+        .into_iter()
+        .map(|(name, result)| {
+            let cost = result.cost.map(|cost| show_money(cost, currency));
+            let row = cells([
+                name,
+                result.gpus.to_string(),
+                show_hours(result.gpu_hours),
+                result.jobs_on_target.to_string(),
+                result.jobs_stranded.to_string(),
+                cost.unwrap_or_default(),
+            ]);
+            PageRow::plain(row)
+        });
     html! {
         section.card {
             h2 { "Replayed" }
             p.caption { (show_count(replay.today.jobs, "job")) (plan.period.phrase()) }
             (table(&headings, rows))
+        }
+    }
+}
+
+fn waits_by_size(replay: &ReplayComparison) -> Markup {
+    let row = |size: SizeRow| {
+        let [observed, today, planned] = size.cells;
+        PageRow::plain(cells([
+            size.gpu.into(),
+            size.profile.into(),
+            observed,
+            today,
+            planned,
+        ]))
+    };
+    let headings = ["GPU", "Size", "Really#", "Today, replayed#", "Plan#"];
+    html! {
+        section.card {
+            h2 { "Mean wait for each size" }
+            (table(&headings, replay::size_rows(replay).into_iter().map(row)))
+        }
+    }
+}
+
+/// What the plan has one workload ask for, for the top of that workload's page.
+pub(crate) fn planned_request(change: &RequestChange) -> Markup {
+    html! {
+        section.card {
+            h2 { "Under the plan, ask for " (change.to[0]) }
+            @for request in &change.requests { (to_paste(request)) }
+            p.caption { "The rest of this page is about the GPUs as they are cut today." }
         }
     }
 }
@@ -126,9 +163,7 @@ fn rollout(plan: &Plan) -> Markup {
         section.card {
             h2 { "Rollout" }
             ol {
-                @for wave in &plan.rollout {
-                    li { @for step in wave.steps() { p { (step) } } }
-                }
+                @for step in report::plan::rollout_steps(plan) { li { (step.replace('`', "")) } }
             }
             p.caption { "To go back, undo these steps in reverse. Each configuration has the commands." }
         }
@@ -161,12 +196,12 @@ pub(crate) fn body(
     given: &PageParameters,
 ) -> Markup {
     let made_at_whole_second = made_at / 1000 * 1000;
-    let warnings = plan.warnings();
+    let warnings = report::plan::warnings(plan);
     let currency = advisor.prices.currency.as_deref();
     html! {
         h1 { "Plan" }
-        @if let Some(verdict) = plan.verdict() { p.lead.verdict { strong { (verdict) } } }
-        p { (plan.headline()) }
+        @if let Some(verdict) = &plan.verdict { p.lead.verdict { strong { (verdict.replace('`', "")) } } }
+        p { (report::plan::headline(plan)) }
         p.soft {
             "Made at " (show_time(made_at_whole_second)) ". "
             @if !is_fresh {
@@ -175,18 +210,19 @@ pub(crate) fn body(
             }
         }
         @if !warnings.is_empty() {
-            ul.banner { @for warning in &warnings { li { (warning) "." } } }
+            ul.banner { @for warning in &warnings { li { (warning.replace('`', "")) "." } } }
         }
         @if let Some(replay) = &plan.replay {
             div.pair {
                 (waits(replay, plan))
                 (replay_results(replay, plan, currency))
             }
+            @if replay.waits_known { (waits_by_size(replay)) }
         }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
-        @if !plan.rollout.is_empty() { (rollout(plan)) }
-        @if plan.gpus_changed > 0 {
+        @if plan.may_be_rolled_out() {
+            (rollout(plan))
             section.card {
                 h2 { "Configuration" }
                 @for format in formats_for(plan) { (configuration(plan, format)) }

@@ -17,6 +17,7 @@ use crate::{
         action::{ActionKind, Mover},
         codes::Metric,
         display::{sentence, show_duration, show_gpu_time, show_memory, show_percent},
+        plan::{Move, Plan},
     },
     schedulers::{Scheduler, kubernetes::requests::WHERE_LINES_GO},
     tuning::{Advice, advice::Candidate},
@@ -46,11 +47,17 @@ struct NoteItem<'a> {
     parts: Vec<NotePart>,
 }
 
-/// A note for each owner for whom `is_wanted` holds.
-pub(crate) fn to_owners(
-    all: &[DecidedWorkload],
+/// A note for each owner for whom `is_wanted` holds. If `plan` is to be applied, a note warns of each size that it takes
+/// away.
+pub(crate) fn to_owners<'a>(
+    all: &'a [DecidedWorkload],
+    plan: Option<&Plan>,
     is_wanted: impl Fn(&str) -> bool,
-) -> Vec<(&str, Vec<NotePart>)> {
+) -> Vec<(&'a str, Vec<NotePart>)> {
+    let redirected = match plan {
+        Some(plan) if plan.may_be_rolled_out() => plan.redirected(),
+        _ => &[],
+    };
     let mut by_owner = BTreeMap::<&str, Vec<&DecidedWorkload>>::new();
     for decided in all {
         for owner in decided.hours_by(By::Owner).map(|(owner, _)| owner).unique() {
@@ -62,7 +69,7 @@ pub(crate) fn to_owners(
     let period = usage::period_of(all);
     by_owner
         .into_iter()
-        .map(|(owner, workloads)| (owner, write(owner, &workloads, period)))
+        .map(|(owner, workloads)| (owner, write(owner, &workloads, period, redirected)))
         .collect()
 }
 
@@ -79,7 +86,12 @@ pub(crate) fn as_text(parts: &[NotePart]) -> String {
 }
 
 /// `workloads` are those in which the owner has hours.
-fn write(owner: &str, workloads: &[&DecidedWorkload], period: Period) -> Vec<NotePart> {
+fn write(
+    owner: &str,
+    workloads: &[&DecidedWorkload],
+    period: Period,
+    redirected: &[Move],
+) -> Vec<NotePart> {
     let mut sum = Hours::default();
     for decided in workloads {
         sum.add(hours_of(owner, decided));
@@ -103,6 +115,7 @@ fn write(owner: &str, workloads: &[&DecidedWorkload], period: Period) -> Vec<Not
             "{number}. {name} held {}",
             worth(item.decided, item.hours.held)
         )));
+        details.extend(proposed_change(item.decided, redirected));
         details.extend(item.parts);
     }
 
@@ -123,6 +136,19 @@ fn write(owner: &str, workloads: &[&DecidedWorkload], period: Period) -> Vec<Not
     }
     note.extend(details);
     note
+}
+
+/// Warns that the size which the note names for a workload may soon be gone. None unless `redirected` has the workload.
+fn proposed_change(decided: &DecidedWorkload, redirected: &[Move]) -> Option<NotePart> {
+    let advice = decided.advice();
+    let change = redirected
+        .iter()
+        .find(|change| advice.workload == change.workload && advice.gpu == change.gpu)?;
+    Some(NotePart::Text(format!(
+        "A change to the cluster's GPUs is proposed, and it would remove the size below ({}). \
+         Please ask the cluster's operators before you edit your script.",
+        change.from
+    )))
 }
 
 /// What is worth the owner's time, with the largest gain first. `sum` is all that the owner held.

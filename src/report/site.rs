@@ -45,13 +45,19 @@ pub(crate) struct ShownOffer {
     pub note: Option<String>,
 }
 
-/// The offer's own note, and why its nodes are not for every job. None if there is neither.
+/// The offer's own note, why its nodes are not for every job, and whether it is cut on demand. None if none applies.
 fn note_on(offer: &Offer) -> Option<String> {
-    match (&offer.note, offer.kept_for) {
-        (Some(note), Some(why)) => Some(format!("{note}; on nodes {why}")),
-        (None, Some(why)) => Some(format!("on nodes {why}")),
-        (note, None) => note.clone(),
+    let mut notes = Vec::from_iter(offer.note.clone());
+    if let Some(why) = offer.kept_for {
+        notes.push(format!("on nodes {why}"));
     }
+    if offer.is_cut_on_demand {
+        notes.push("cut on demand, from the same GPUs as the other sizes".into());
+    }
+    if notes.is_empty() {
+        return None;
+    }
+    Some(notes.join("; "))
 }
 
 fn shown(offer: &Offer) -> ShownOffer {

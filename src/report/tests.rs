@@ -126,7 +126,7 @@ fn lines(decided: &DecidedWorkload) -> Vec<String> {
 /// What the note asks of the owner, after its greeting and its summary.
 fn note_items(decided: DecidedWorkload) -> Vec<NotePart> {
     let all = [decided];
-    let (_, mut note) = to_owners(&all, |_| true).pop().unwrap();
+    let (_, mut note) = to_owners(&all, None, |_| true).pop().unwrap();
     note.split_off(2)
 }
 

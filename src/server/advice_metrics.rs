@@ -169,7 +169,7 @@ pub(super) fn workloads(all: &[DecidedWorkload], cap: usize, simulated: bool) ->
 pub(super) fn plan(plan: &Plan, cap: usize) -> MetricSamples {
     let mut page = MetricSamples::default();
     for (state, count) in [
-        ("all", plan.gpus().count()),
+        ("all", plan.gpus_planned()),
         ("used", plan.gpus_used),
         ("changed", plan.gpus_changed),
         ("missing", plan.more_gpus_needed),

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     advisor::Analysis,
     error::{Error, Result},
+    model::plan::Plan,
     pages::{self, PageFrame, PageParameters, Tab, target_form::TargetForm},
     report::{job::ShownJob, note},
     usage::{By, Usage},
@@ -159,13 +160,30 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
         // The page will only name the mistake.
         Err(_) => RequestCost::Light,
     };
-    let body = server
+    let mut body = server
         .answer(cost, move |server, latest| {
             workload_body(server, latest, &PageParameters(parameters))
         })
         .await;
+    if let Ok((_, page)) = &mut body
+        && let Some(planned) = planned_request(&server, &given)
+    {
+        *page = html! { (planned) (page) };
+    }
     let title = given.get("workload").unwrap_or("Workload");
     framed(&server, Tab::Workloads, title, given.back(), body)
+}
+
+/// The plan's own request for a workload, for a reader who came from the plan's page. None for any other reader, and if
+/// the plan does not change that request.
+fn planned_request(server: &Server, given: &PageParameters) -> Option<Markup> {
+    if !given.back()?.starts_with("plan.html") {
+        return None;
+    }
+    let attempt = server.standing_plan.last_attempt()?;
+    let plan = attempt.plan.as_ref().ok()?;
+    let change = plan.change_of(given.get("workload")?, given.get("gpu")?)?;
+    Some(pages::plan::planned_request(change))
 }
 
 fn workload_body(server: &Server, latest: &Analysis, given: &PageParameters) -> Result<HtmlReply> {
@@ -231,18 +249,28 @@ pub(super) async fn note(State(server): ServerState, raw: RawQuery) -> HtmlReply
         Err(mistake) => return framed(&server, Tab::Usage, "Note", None, Err(mistake.into())),
     };
     let given = PageParameters(parameters.clone());
+    // Without a plan there is no change to warn of, and the note still stands.
+    let last_plan = standing_plan::fresh_if_quick(&server).await.ok();
     let body = server
         .answer(RequestCost::Light, move |server, latest| {
-            note_body(server, latest, &PageParameters(parameters))
+            let plan = last_plan
+                .as_ref()
+                .and_then(|last| last.attempt.plan.as_ref().ok());
+            note_body(server, latest, plan, &PageParameters(parameters))
         })
         .await;
     framed(&server, Tab::Usage, "Note", given.back(), body)
 }
 
-fn note_body(server: &Server, latest: &Analysis, given: &PageParameters) -> Result<HtmlReply> {
+fn note_body(
+    server: &Server,
+    latest: &Analysis,
+    plan: Option<&Plan>,
+    given: &PageParameters,
+) -> Result<HtmlReply> {
     let question = UsageParameters::parse(as_usage_parameters(given, &[]))?;
     let workloads = question.decided_workloads(server, latest)?;
-    let mut notes = note::to_owners(&workloads, |owner| given.get("owner") == Some(owner));
+    let mut notes = note::to_owners(&workloads, plan, |owner| given.get("owner") == Some(owner));
     let Some((owner, parts)) = notes.pop() else {
         return Err(Error::NotFound(
             "that owner held no GPU in the period".into(),

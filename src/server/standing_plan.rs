@@ -55,9 +55,16 @@ pub(super) struct StandingPlan {
     making: Mutex<()>,
 }
 
+impl StandingPlan {
+    /// None if no plan has been attempted yet.
+    pub fn last_attempt(&self) -> Option<Arc<PlanAttempt>> {
+        self.last.borrow().clone()
+    }
+}
+
 /// The last plan, however old. None if none has been attempted yet.
 pub(super) async fn last(server: &Server) -> Result<Option<LastPlan>, Refusal> {
-    let Some(attempt) = server.standing_plan.last.borrow().clone() else {
+    let Some(attempt) = server.standing_plan.last_attempt() else {
         return Ok(None);
     };
     let latest = server.analyst.latest().await?;

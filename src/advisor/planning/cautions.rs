@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
-
-use crate::{
-    model::{Period, display::show_time, period::DAY_MS, plan::Plan},
-    usage::DecidedWorkload,
+use crate::model::{
+    Period,
+    display::{show_some, show_time},
+    period::DAY_MS,
+    plan::Plan,
 };
+
+pub(super) const CHANGE_TO_MIXED: &str = "The plan changes the MIG strategy from `single` to `mixed`, \
+    so that a pod which asks for a whole GPU gets no slice";
 
 /// Returns the caution that there was time to replay only the jobs from `since` on, which is in epoch milliseconds.
 pub(super) fn replay_cut_short(since: i64) -> String {
@@ -45,27 +48,23 @@ fn is_under_a_day(period: Period) -> bool {
     }
 }
 
-/// Returns the caution that a plan for `only_model` ignored the jobs on the fleet's other GPU models, which it names.
-/// None if no workload ran on any other model of the fleet.
-pub(super) fn other_models_left_out(
-    plan: &Plan,
-    workloads: &[DecidedWorkload],
-    only_model: &str,
-) -> Option<String> {
-    let models_with_runs: BTreeSet<_> = workloads
+/// Returns a caution that names the partitions in which only whole nodes may be cut. None if there is no such
+/// partition, or the plan may cut none of its nodes.
+pub(super) fn untyped_jobs(plan: &Plan) -> Option<String> {
+    let partitions: BTreeSet<&String> = plan
+        .nodes
         .iter()
-        .map(|decided| decided.advice().gpu.as_str())
+        .filter(|node| node.gpus.iter().any(|gpu| gpu.left_as_is.is_none()))
+        .filter_map(|node| plan.site_before.node(&node.name))
+        .filter(|node| node.slice_partition.is_some())
+        .flat_map(|node| &node.partitions)
         .collect();
-    let others = plan
-        .gpus()
-        .map(|gpu| gpu.model.as_str())
-        .filter(|model| *model != only_model && models_with_runs.contains(model))
-        .unique()
-        .join(" and ");
-    if others.is_empty() {
+    if partitions.is_empty() {
         return None;
     }
+    let names = show_some(partitions.into_iter(), ", ");
     Some(format!(
-        "The jobs on {others} were left out, so those GPUs may be needed after all"
+        "Jobs in {names} are not known to name a GPU type, and one that asks for `gpu:1` could get a slice. \
+         So only whole nodes may be cut there, and each then moves to a partition of its own"
     ))
 }

@@ -1,9 +1,13 @@
 //! The GPUs that a plan may cut: those of the site, of `--gpus`, or of a proposal. It must not know their future layouts.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use itertools::Itertools;
 
+use super::cautions;
 use crate::{
     advisor::{Advisor, PlanQuery},
     error::{Error, Result},
@@ -14,11 +18,11 @@ use crate::{
     hardware::{Catalog, Gpu},
     model::{
         Site,
-        display::show_count,
-        plan::Plan,
+        display::{show_count, show_some},
+        plan::{NodesLeftAlone, Plan},
         site::{self, Node, SiteSource},
     },
-    schedulers::slurm::gres::untyped_caution,
+    schedulers::{site::back_in_service, slurm::gres::untyped_caution},
     usage::DecidedWorkload,
 };
 
@@ -30,8 +34,8 @@ pub(super) struct GpusAtHand<'a> {
     nodes: Option<Cow<'a, [Node]>>,
     /// The number given with `--gpus`, which takes the place of any listed nodes.
     given_count: Option<usize>,
-    /// Why some of the site's nodes may not be cut.
-    pub notes: &'a [String],
+    /// The site's nodes that may not be cut, and why.
+    exclusions: &'a [NodesLeftAlone],
 }
 
 impl<'a> GpusAtHand<'a> {
@@ -54,7 +58,11 @@ impl<'a> GpusAtHand<'a> {
         if let Some(proposal) = &how.proposal {
             geometry::check(catalog, proposal)?;
             match &nodes {
-                Some(listed) => check_fleet_has_every_gpu(listed, proposal)?,
+                Some(listed) => {
+                    check_none_is_left_alone(&fleet.exclusions, proposal)?;
+                    check_fleet_has_every_gpu(listed, proposal)?;
+                    check_cuts_whole_nodes(listed, proposal)?;
+                }
                 // Without a fleet, a proposal is compared with its own nodes, uncut.
                 None => nodes = Some(proposal.iter().map(with_mig_off).collect()),
             }
@@ -63,8 +71,20 @@ impl<'a> GpusAtHand<'a> {
             site,
             nodes,
             given_count: how.gpus,
-            notes: &fleet.notes,
+            exclusions: &fleet.exclusions,
         })
+    }
+
+    /// A sentence for each reason why some nodes may not be cut, without its full stop.
+    pub fn notes(&self) -> Vec<String> {
+        let note = |NodesLeftAlone { why, nodes }: &NodesLeftAlone| {
+            let count = show_count(nodes.len(), "node");
+            format!(
+                "The plan leaves alone {count} {why}: {}",
+                show_some(nodes.iter(), ", ")
+            )
+        };
+        self.exclusions.iter().map(note).collect()
     }
 
     /// Whether the plan has a fixed set of GPUs to work with. Without one, it says how few would do.
@@ -113,7 +133,7 @@ impl<'a> GpusAtHand<'a> {
         Ok(Some(nodes.into()))
     }
 
-    /// The site as it would be if every profile existed wherever a GPU may be cut.
+    /// The site as it would be if every profile existed wherever a GPU may be cut, and no node were away.
     ///
     /// If no nodes are listed, the site is taken to have a GPU of each model that `workloads` ran on.
     pub fn site_with_every_profile(
@@ -123,7 +143,7 @@ impl<'a> GpusAtHand<'a> {
     ) -> Site {
         let gpu_of = |model: &str| advisor.gpu(model);
         if let Some(nodes) = &self.nodes {
-            return fleet::with_every_profile(self.site, nodes, gpu_of);
+            return fleet::with_every_profile(&back_in_service(self.site), nodes, gpu_of);
         }
         let models = workloads
             .iter()
@@ -143,18 +163,12 @@ impl<'a> GpusAtHand<'a> {
         if site.is_known() {
             plan.notes.push(plan.site.origin());
         }
-        plan.notes.extend_from_slice(self.notes);
+        plan.notes.extend(self.notes());
+        plan.left_alone = self.exclusions.to_vec();
         plan.schedulers.extend(site.scheduler.map(String::from));
         fleet::mark_inferred(plan, site);
+        plan.cautions.extend(cautions::untyped_jobs(plan));
         plan.cautions.extend(untyped_caution(plan));
-
-        let unplannable = plan.gpus().filter(|gpu| gpu.is_unplannable).count();
-        if unplannable > 0 {
-            let gpus = show_count(unplannable, "GPU");
-            plan.notes.push(format!(
-                "The catalog cannot account for the instances on {gpus}, so the plan leaves them as they are"
-            ));
-        }
     }
 }
 
@@ -166,6 +180,38 @@ fn with_mig_off(node: &Node) -> Node {
         gpu.instances.clear();
     }
     node
+}
+
+/// Fails if the proposal has a node that no plan may cut.
+fn check_none_is_left_alone(exclusions: &[NodesLeftAlone], proposal: &[Node]) -> Result<()> {
+    let proposed: BTreeSet<_> = proposal.iter().map(|node| &node.name).collect();
+    for NodesLeftAlone { why, nodes } in exclusions {
+        if let Some(name) = nodes.iter().find(|name| proposed.contains(name)) {
+            return Err(Error::Input(format!(
+                "the proposal has node {name:?}, and a plan leaves alone nodes {why}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Fails if the proposal cuts only some GPUs of a node that must leave its partitions once any is cut.
+fn check_cuts_whole_nodes(fleet: &[Node], proposal: &[Node]) -> Result<()> {
+    let by_name: BTreeMap<_, _> = fleet.iter().map(|node| (&node.name, node)).collect();
+    for proposed in proposal {
+        let gpus_cut = proposed.gpus.iter().filter(|gpu| gpu.mig_enabled).count();
+        if let Some(node) = by_name.get(&proposed.name)
+            && node.slice_partition.is_some()
+            && (1..node.gpus.len()).contains(&gpus_cut)
+        {
+            return Err(Error::Input(format!(
+                "the proposal cuts a part of node {:?}, where a job that asks for `gpu:1` could get a slice; \
+                 cut all its GPUs, so that it can move to a partition of its own",
+                node.name
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Fails if the proposal has a GPU that the fleet does not have, on the same node, at the same index, of the same model.

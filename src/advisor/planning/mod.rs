@@ -6,9 +6,13 @@
 mod cautions;
 mod counts;
 mod gpus_at_hand;
+mod mismatch;
+mod movers;
+mod objections;
 mod runs;
+mod starting_site;
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
 use gpus_at_hand::GpusAtHand;
 use itertools::Itertools;
@@ -24,14 +28,11 @@ use crate::{
         fleet::Fleet,
     },
     hardware::Gpu,
-    model::plan::JobsToFinish,
     model::{
         Period, Site,
-        plan::{MigStrategy, Plan},
-        site::{Node, ResourceKind},
+        plan::{CountedMoves, JobsToFinish, LeftAsIs, MigStrategy, Plan},
     },
-    report::plan::word_changes,
-    schedulers::site::{respelt, with_nodes},
+    report,
     usage::DecidedWorkload,
 };
 
@@ -48,6 +49,16 @@ pub(crate) enum PlanSubject<'a> {
     History(&'a Analysis),
 }
 
+impl PlanSubject<'_> {
+    /// The Analysis whose workloads are planned for. None for counts of instances.
+    fn analysis(&self) -> Option<&Analysis> {
+        match self {
+            Self::Counts(_) => None,
+            Self::Queue(_, analysis) | Self::History(analysis) => Some(analysis),
+        }
+    }
+}
+
 /// Plans how to cut the GPUs of `site` for counts of instances, a queue or a history. If no GPUs are known or given,
 /// the plan says how few would do. At the time limit, the best plan so far is returned and marked as such. Fails if the
 /// question or the fleet is not valid, or there is nothing to plan for.
@@ -58,77 +69,173 @@ pub(crate) fn plan(
     how: &PlanQuery,
 ) -> Result<Plan> {
     let search_until = Instant::now() + how.time_limit().mul_f64(PART_FOR_SEARCHING);
-    let effort = PlanEffort::new(search_until, &how.cancelled);
-
-    let before = analysis_before_plan(advisor, &subject, site, how)?;
-    let workloads = &before.decided_workloads;
-    let decisions = DecisionCache::new(
-        workloads
-            .iter()
-            .map(|decided| (&*decided.sized, decided.action)),
-        DecisionContext {
-            site: &before.site,
-            names: &advisor.dialect.names,
-            replayed: before.replayed,
-        },
-    );
-    let fleet = Fleet::of(&before.site, &advisor.catalog);
-    let rules = PlanRules {
-        single: how.strategy == Some(MigStrategy::Single),
-        profiles: how.query.profiles.clone(),
-        reserve: how.reserve.unwrap_or(0),
-        cpus_each: Some(mean_cpus(workloads)),
-        memory_mib_each: mean_host_memory_mib(workloads),
-        has_wide_jobs: has_wide_jobs(workloads, how.query.period),
-        deadline: effort.deadline(),
-        proposal: how.proposal.as_deref(),
-        left_alone: &fleet.left_alone,
-        decisions: &decisions,
-        prices: &advisor.prices,
+    let is_from_history = matches!(subject, PlanSubject::History(_));
+    let changes_to_mixed =
+        is_from_history && how.strategy.is_none() && starting_site::is_single_and_uncut(site);
+    let strategy = if changes_to_mixed {
+        Some(MigStrategy::Mixed)
+    } else {
+        how.strategy
     };
-    let setup = PlanSetup {
+    let start = starting_site::of(site, subject.analysis(), strategy, how)?;
+    let question = PlanQuestion {
         advisor,
+        before: &analysis_before_plan(advisor, &subject, &start, how)?,
+        subject: &subject,
+        listed_site: site,
         how,
-        gpus: GpusAtHand::new(&advisor.catalog, &before.site, &fleet, how)?,
-        rules,
+        search_until,
     };
 
-    let mut plan = match &subject {
-        PlanSubject::Counts(counts) => {
-            let asked_model = how.query.gpu.as_deref();
-            let demands = counts::demands(advisor, counts, asked_model, &setup.gpus.models())?;
-            setup.solve(demands, workloads)?
+    let has_policy = is_from_history && movers::can_have_policy(question.before);
+    let mut plan = match how.moves {
+        Some(CountedMoves::Policy) | None if has_policy => {
+            question.plan_with_policy_and_show_owners()?
         }
-        PlanSubject::Queue(queue, _) => runs::plan(&setup, &before, Some(queue))?,
-        PlanSubject::History(_) => runs::plan(&setup, &before, None)?,
+        Some(moves) => question.plan_counting_on(moves)?,
+        None => question.plan_counting_on(CountedMoves::All)?,
     };
-    plan.hit_time_limit = effort.was_cut_short();
+    plan.lacks_policy = !has_policy;
+    if changes_to_mixed && plan.gpus_changed > 0 {
+        plan.cautions.push(cautions::CHANGE_TO_MIXED.into());
+    }
+    if is_from_history {
+        plan.verdict = report::plan::verdict(&plan);
+    }
     Ok(plan)
+}
+
+/// All that a plan is asked for, apart from whose moves it counts on.
+struct PlanQuestion<'a> {
+    advisor: &'a Advisor,
+    subject: &'a PlanSubject<'a>,
+    /// The workloads and their Actions on the site that the plan starts from.
+    before: &'a Analysis,
+    /// The site as it is, before any flag has changed it.
+    listed_site: &'a Site,
+    how: &'a PlanQuery,
+    search_until: Instant,
+}
+
+impl PlanQuestion<'_> {
+    /// Returns the plan that counts only on the policy, with what owners' edits would add. That takes a second plan,
+    /// which is made at the same time so that both have the whole time limit.
+    fn plan_with_policy_and_show_owners(&self) -> Result<Plan> {
+        let (plan, with_owners) = std::thread::scope(|scope| {
+            let with_owners = scope.spawn(|| self.plan_counting_on(CountedMoves::All));
+            (
+                self.plan_counting_on(CountedMoves::Policy),
+                with_owners.join(),
+            )
+        });
+        let mut plan = plan?;
+        // If the second plan cannot be made, the first still stands.
+        if let Ok(Ok(with_owners)) = with_owners {
+            movers::add_owners_gain(&mut plan, with_owners);
+        }
+        Ok(plan)
+    }
+
+    /// Makes one plan, which has no verdict in words yet.
+    fn plan_counting_on(&self, moves: CountedMoves) -> Result<Plan> {
+        let Self {
+            advisor,
+            before,
+            how,
+            ..
+        } = *self;
+        let effort = PlanEffort::new(self.search_until, &how.cancelled);
+        let workloads = &before.decided_workloads;
+        let decisions = DecisionCache::new(
+            workloads
+                .iter()
+                .map(|decided| (&*decided.sized, decided.action)),
+            DecisionContext {
+                site: &before.site,
+                names: &advisor.dialect.names,
+                replayed: before.replayed,
+            },
+        );
+        let mut fleet = Fleet::of(&before.site, &advisor.catalog, &how.only_nodes());
+        fleet.place_slices_in_their_partitions(&before.site, |model| advisor.gpu(model));
+        let rules = PlanRules {
+            single: how.strategy == Some(MigStrategy::Single),
+            profiles: how.query.profiles.clone(),
+            reserve: how.reserve.unwrap_or(0),
+            cpus_each: Some(mean_cpus(workloads)),
+            memory_mib_each: mean_host_memory_mib(workloads),
+            has_wide_jobs: has_wide_jobs(workloads, how.query.period),
+            deadline: effort.deadline(),
+            proposal: how.proposal.as_deref(),
+            left_alone: &fleet.left_alone,
+            decisions: &decisions,
+            prices: &advisor.prices,
+        };
+        let setup = PlanSetup {
+            advisor,
+            how,
+            moves,
+            listed_site: self.listed_site,
+            gpus: GpusAtHand::new(&advisor.catalog, &before.site, &fleet, how)?,
+            rules,
+        };
+
+        let mut plan = match self.subject {
+            PlanSubject::Counts(counts) => {
+                let asked_model = how.query.gpu.as_deref();
+                let demands = counts::demands(advisor, counts, asked_model, &setup.gpus.models())?;
+                setup.solve(demands, workloads, |_| LeftAsIs::OtherModel)?
+            }
+            PlanSubject::Queue(queue, _) => runs::plan(&setup, before, Some(queue))?,
+            PlanSubject::History(_) => runs::plan(&setup, before, None)?,
+        };
+        plan.hit_time_limit = effort.was_cut_short();
+        Ok(plan)
+    }
 }
 
 /// All that a plan is made with, apart from its demand.
 struct PlanSetup<'a> {
     advisor: &'a Advisor,
     how: &'a PlanQuery,
+    moves: CountedMoves,
+    listed_site: &'a Site,
     gpus: GpusAtHand<'a>,
     rules: PlanRules<'a>,
 }
 
 impl PlanSetup<'_> {
     /// Finds layouts for the demand on each GPU model, and lists what each of `workloads` should ask for under them.
+    /// `why_no_demand` says why the GPUs of any other model are left as they are.
     ///
     /// `workloads` must be all those of the Analysis before the plan, in its order.
-    fn solve(&self, demands: Vec<(Gpu, Demand)>, workloads: &[DecidedWorkload]) -> Result<Plan> {
+    fn solve(
+        &self,
+        demands: Vec<(Gpu, Demand)>,
+        workloads: &[DecidedWorkload],
+        why_no_demand: impl Fn(&str) -> LeftAsIs,
+    ) -> Result<Plan> {
         let models = demands.iter().map(|(gpu, _)| gpu).collect_vec();
         let nodes = self.gpus.nodes_to_cut(&models)?;
+        let mut left_as_is = BTreeMap::new();
+        for model in self.gpus.models() {
+            if !models.iter().any(|gpu| gpu.name == model) {
+                left_as_is.insert(model, why_no_demand(model));
+            }
+        }
         let mut plan = geometry::plan(
             &self.advisor.catalog,
             demands,
             nodes.as_deref(),
             &self.rules,
         )?;
+        for gpu in plan.nodes.iter_mut().flat_map(|node| &mut node.gpus) {
+            gpu.left_as_is = gpu
+                .left_as_is
+                .or(left_as_is.get(gpu.model.as_str()).copied());
+        }
         self.gpus.describe_in(&mut plan);
-        plan.moves = self.how.moves.unwrap_or_default();
+        plan.moves = self.moves;
 
         let actions_after = self.rules.decisions.on(&plan.site_after);
         let planned = workloads
@@ -137,32 +244,30 @@ impl PlanSetup<'_> {
             .map(|(decided, action)| PlannedWorkload {
                 sized: &decided.sized,
                 action,
+                todays_action: &decided.action,
                 hours: decided.hours,
             })
             .collect_vec();
-        changes::add_changes(&mut plan, &planned);
-        word_changes(&mut plan, workloads);
+        changes::add_changes(&mut plan, &planned, self.rules.left_alone);
+        plan.owners_to_act = movers::owners_to_act(&plan, workloads);
+        report::plan::word_changes(&mut plan, workloads);
         Ok(plan)
     }
 }
 
-/// Returns the workloads and their Actions on the site that the plan starts from, after `--gpus` and `--strategy` have
-/// changed that site. If that site is not known, only the workloads that `--workload` picks are kept. A plan for counts
-/// of instances has no workloads.
+/// Returns the workloads and their Actions on the site that the plan starts from. If that site is not known, only the
+/// workloads that `--workload` picks are kept. A plan for counts of instances has no workloads.
 fn analysis_before_plan(
     advisor: &Advisor,
     subject: &PlanSubject,
     site: &Site,
     how: &PlanQuery,
 ) -> Result<Analysis> {
-    let site = site_as_asked(site, how);
-    let analysis = match subject {
-        PlanSubject::Queue(_, analysis) | PlanSubject::History(analysis) => {
-            analysis.decided_on(advisor, &site)
-        }
-        PlanSubject::Counts(_) => {
+    let analysis = match subject.analysis() {
+        Some(analysis) => analysis.decided_on(advisor, site),
+        None => {
             let no_workloads = Default::default();
-            advisor.analyse(no_workloads, &site, &Query::default(), None)?
+            advisor.analyse(no_workloads, site, &Query::default(), None)?
         }
     };
     // On a known site, every workload's jobs take room. With no site, `--workload` chooses whose GPUs to plan.
@@ -171,43 +276,6 @@ fn analysis_before_plan(
     }
     let selector = WorkloadSelector::new(how.query.workload.as_deref());
     Ok(analysis.narrowed_to(&selector))
-}
-
-/// Returns the site to plan on. With `--gpus` it has no nodes, since made-up ones take their place. Otherwise
-/// `--strategy`, if given, overrules the nodes' labels.
-fn site_as_asked(site: &Site, how: &PlanQuery) -> Site {
-    if how.gpus.is_some() {
-        return with_nodes(site, Vec::new());
-    }
-    let Some(strategy) = how.strategy else {
-        return site.clone();
-    };
-    let nodes = site
-        .nodes()
-        .iter()
-        .map(|node| under_strategy(site, node, strategy));
-    with_nodes(site, nodes.collect())
-}
-
-/// Returns a node of `site` as it would be under a Kubernetes MIG strategy, which decides whether all its GPUs must
-/// have one profile, and how its resources are named.
-///
-/// A node is unchanged unless it offers Kubernetes' extended resources, or no scheduler has listed it. A node whose
-/// GPUs the cloud provider cuts has one profile under any strategy.
-fn under_strategy(site: &Site, node: &Node, strategy: MigStrategy) -> Node {
-    let follows_strategy = matches!(
-        node.resource_kind,
-        ResourceKind::Resource | ResourceKind::Unlisted
-    );
-    let has_one_profile = node.is_cut_by_cloud || strategy == MigStrategy::Single;
-    if !follows_strategy || has_one_profile == node.has_one_profile {
-        return node.clone();
-    }
-    let changed = Node {
-        has_one_profile,
-        ..node.clone()
-    };
-    respelt(site, changed, node)
 }
 
 /// The CPUs that a job takes for each of its devices, on average. If no run says, a job takes one.

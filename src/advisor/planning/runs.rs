@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{GpusAtHand, PlanSetup, cautions};
+use itertools::Itertools;
+
+use super::{GpusAtHand, PlanSetup, cautions, mismatch, objections};
 use crate::{
     advisor::{Analysis, WorkloadFilter},
     decision::{self, DecisionContext, WorkloadOnSite},
@@ -18,10 +20,13 @@ use crate::{
     model::{
         Kind, Period, Site,
         display::show_count,
-        plan::{Plan, PlanGoal},
+        plan::{CountedMoves, LeftAsIs, Plan, PlanGoal},
     },
     usage::{self, DecidedWorkload},
 };
+
+const LEFT_ALONE_IN_REPLAY: &str = "The replay also gives jobs the nodes that are left alone, \
+    and counts those that are down as back in service";
 
 /// Plans for the workloads of `before`: for the numbers of jobs in `queue` or, if that is None, for their jobs as they
 /// came. Adds notes and cautions on what the plan leaves out.
@@ -44,20 +49,28 @@ pub(super) fn plan(
     // The search guesses with what each workload could ask for if every profile existed.
     let any_recut = gpus.site_with_every_profile(advisor, &workloads);
     let on_site = workloads_on(&any_recut, setup, &filter);
-    let mut by_model = plannable_by_model(on_site, gpus, &mut notes);
+    let has_jobs_on_site = on_site
+        .iter()
+        .any(|on_site| before.site.has_model(&on_site.sized.gpu.name));
+    let mut by_model = plannable_by_model(on_site, gpus, &before.site, &mut notes);
 
     let replayed = period_to_replay(before.replayed, how.query.period);
     let aim = HistoryOptions {
         most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs_to_replay()),
         goal: how.goal,
-        moves: how.moves.unwrap_or_default(),
+        moves: setup.moves,
         replayed,
     };
-    let demands = match queue {
+    let mut demands = match queue {
         Some(queue) => demands::of_queue(&mut by_model, queue, &mut notes)?,
         None => demands::of_history(&mut by_model, aim, &mut notes),
     };
-    if demands.is_empty() {
+    if setup.moves == CountedMoves::Policy && has_jobs_to_replay(&demands) {
+        // The policy moves no workload whose runs have no dates, so such runs alone are no ground for a cut.
+        demands.retain(|(_, demand)| matches!(demand, Demand::History(_)));
+    }
+    // A site that has the jobs' GPUs, and may cut none of them, still gets a verdict.
+    if demands.is_empty() && (queue.is_some() || !has_jobs_on_site) {
         return Err(nothing_to_plan_error(&notes, gpus));
     }
     if queue.is_some() && !gpus.are_known() {
@@ -71,7 +84,16 @@ pub(super) fn plan(
         ));
     }
 
-    let mut plan = setup.solve(demands, &workloads)?;
+    let why_no_demand = |model: &str| {
+        if queue.is_some() || !filter.shows_model(model) {
+            return LeftAsIs::OtherModel;
+        }
+        why_not_replayed(model, &workloads, replayed)
+    };
+    let mut plan = setup.solve(demands, &workloads, why_no_demand)?;
+    if plan.replay.is_some() && !plan.left_alone.is_empty() {
+        notes.push(LEFT_ALONE_IN_REPLAY.into());
+    }
     if gpus.are_known() && how.goal.is_none() && plan.goal == Some(PlanGoal::Gpus) {
         notes.push(
             "No job waits today, so the plan looks for the fewest GPUs; `--goal waits` does not"
@@ -85,15 +107,32 @@ pub(super) fn plan(
         None => start_of_shortened_replay(&by_model, aim),
     };
     describe_period(&mut plan, &workloads, replayed, cut_short_at);
-    if let Some(model) = filter.only_model() {
-        plan.cautions
-            .extend(cautions::other_models_left_out(&plan, &workloads, model));
-    }
     add_schedulers(&mut plan, &workloads);
+    objections::add(&mut plan, setup.listed_site, &workloads, replayed);
+    let on_mismatch = mismatch::cautions(&plan, &workloads, replayed);
+    plan.cautions.splice(0..0, on_mismatch);
     plan.request_changes
         .retain(|change| filter.shows(&change.workload, &change.gpu));
     plan.actions = usage::listed(&shown);
     Ok(plan)
+}
+
+/// Says why a GPU model has no jobs in the replay of the time `replayed`.
+fn why_not_replayed(model: &str, workloads: &[DecidedWorkload], replayed: Period) -> LeftAsIs {
+    let on_model = workloads
+        .iter()
+        .filter(|decided| decided.advice().gpu == model)
+        .collect_vec();
+    if on_model.is_empty() {
+        LeftAsIs::NoRuns
+    } else if on_model
+        .iter()
+        .all(|decided| decided.sized.jobs.ended_before(replayed))
+    {
+        LeftAsIs::OnlyOldRuns
+    } else {
+        LeftAsIs::NotReplayed
+    }
 }
 
 /// What each workload could ask for on `site`, for the GPU models that `filter` shows.
@@ -114,11 +153,12 @@ fn workloads_on<'a>(
 
 /// The workloads that can be planned for, grouped by GPU model.
 ///
-/// System workloads are left out silently. A workload whose profile is unknown, or whose model the fleet lacks, is left
-/// out with a line in `notes`.
+/// System workloads are left out silently. A workload is left out with a line in `notes` if its profile is unknown, if
+/// the fleet lacks its model, or if `site` cuts that model on demand.
 fn plannable_by_model<'a>(
     workloads: Vec<WorkloadOnSite<'a>>,
     gpus: &GpusAtHand,
+    site: &Site,
     notes: &mut Vec<String>,
 ) -> WorkloadsByModel<'a> {
     let mut by_model = BTreeMap::<&str, Vec<WorkloadOnSite>>::new();
@@ -143,8 +183,12 @@ fn plannable_by_model<'a>(
 
     let mut plannable = Vec::new();
     for (model, on_model) in by_model {
-        if gpus.lack_model(model) {
-            let count = show_count(on_model.len(), "workload");
+        let count = show_count(on_model.len(), "workload");
+        if site.offers_of(model).any(|offer| offer.is_cut_on_demand) {
+            notes.push(format!(
+                "Slices of {model} are cut on demand and need no recut, so the plan leaves out its {count}"
+            ));
+        } else if gpus.lack_model(model) {
             notes.push(format!(
                 "The fleet has no {model} that may be cut, so the plan leaves out its {count}"
             ));
@@ -166,8 +210,9 @@ fn period_to_replay(of_actions: Period, asked: Period) -> Period {
 
 /// The error for a plan with no demand. It gives every note on what was left out, since those are the causes.
 fn nothing_to_plan_error(notes: &[String], gpus: &GpusAtHand) -> Error {
-    let mut sentences = vec!["there is nothing to plan for"];
-    sentences.extend(notes.iter().chain(gpus.notes).map(String::as_str));
+    let mut sentences = vec!["there is nothing to plan for".to_string()];
+    sentences.extend_from_slice(notes);
+    sentences.extend(gpus.notes());
     Error::NotFound(sentences.join(". "))
 }
 

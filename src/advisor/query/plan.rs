@@ -1,6 +1,7 @@
 //! A question for a plan, and the parsers of its flags. It must not know the fleet or the demand.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
@@ -9,7 +10,10 @@ use clap::Args;
 
 use super::Query;
 use crate::{
-    formats::units,
+    formats::{
+        node_names::{self, NodeNames},
+        units,
+    },
     geometry::MAX_COUNT,
     model::{
         plan::{CountedMoves, MigStrategy, PlanGoal},
@@ -29,16 +33,19 @@ const JOBS_PER_SECOND: f64 = 50_000.0;
 pub(crate) struct PlanQuery {
     #[command(flatten)]
     pub query: Query,
-    /// Whose moves to count on: all, for which owners must edit their scripts, or only the policy's [default: all]
+    /// Whose moves to count on: policy, or all, for which owners must edit their scripts [default: policy, where one can run]
     #[arg(long, value_name = "WHOSE", value_parser = parse_moves, help_heading = "Planning")]
     pub moves: Option<CountedMoves>,
+    /// The only nodes that may be drained and cut, such as gpu01,gpu[04-07]
+    #[arg(long, value_name = "NODES", value_parser = node_names::parse, conflicts_with = "gpus", help_heading = "Planning")]
+    pub only: Vec<NodeNames>,
     /// The GPUs at hand, all with MIG off. Without it, or a fleet, the plan says how few would do
     #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Planning")]
     pub gpus: Option<usize>,
     /// From a history: waits, for the least waiting, or gpus, for the fewest that keep today's waits [default: waits, if any job waits]
     #[arg(long, value_name = "NAME", value_parser = parse_goal, help_heading = "Planning")]
     pub goal: Option<PlanGoal>,
-    /// Kubernetes' MIG strategy: mixed, or single for one profile on each node [default: mixed]
+    /// Kubernetes' MIG strategy: mixed, or single for one profile on each node [default: the nodes' own, or mixed if they have no slices yet]
     #[arg(long, value_name = "NAME", value_parser = parse_strategy, help_heading = "Planning")]
     pub strategy: Option<MigStrategy>,
     /// GPUs of each model to leave whole and free
@@ -62,6 +69,12 @@ impl PlanQuery {
             Some(given) => given.min(LONGEST_TIME_LIMIT),
             None => DEFAULT_TIME_LIMIT,
         }
+    }
+
+    /// The nodes that `--only` names. Empty if any node may be cut.
+    pub(in crate::advisor) fn only_nodes(&self) -> BTreeSet<&str> {
+        let names = self.only.iter().flat_map(|NodeNames(names)| names);
+        names.map(String::as_str).collect()
     }
 
     /// How many jobs there is time to replay. A limit under a second counts as a second.

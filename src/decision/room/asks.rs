@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::{Arrival, JobNeeds, JobState, Pools, QueueId, ReplayedJobs};
 use crate::{
-    hardware::{Gpu, ProfileId},
+    hardware::{Gpu, PerProfile, ProfileId},
     model::action::Mover,
 };
 
@@ -295,6 +295,22 @@ impl<'a> RequestGuesser<'a> {
             let of_wide_jobs = self.load_of_wide_jobs[workload];
             let for_whole_gpus = pools.queue(needs, self.whole);
             loads.entry(for_whole_gpus).or_default().add(of_wide_jobs);
+        }
+        loads
+    }
+
+    /// Returns the mean number of instances that jobs hold of each profile, if each workload asks for its one in `asks`.
+    pub(super) fn load_by_profile(
+        &self,
+        gpu: &Gpu,
+        asks: &[ProfileId],
+        pools: &Pools,
+    ) -> PerProfile<f64> {
+        let by_queue = self.load_by_queue(asks, pools, |_| true);
+        let mut loads = PerProfile::new(gpu, |_| 0.0);
+        // In a fixed order, so that the last digit is the same every time.
+        for (queue, load) in by_queue.into_iter().sorted_by_key(|(queue, _)| *queue) {
+            loads[queue.profile] += load.total();
         }
         loads
     }

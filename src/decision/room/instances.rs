@@ -53,6 +53,14 @@ impl InstancePool {
     pub fn size(&self) -> usize {
         self.on_nodes.iter().sum()
     }
+
+    /// Whether a job of so many devices could start if no other job ran.
+    pub fn can_hold(&self, devices: usize) -> bool {
+        if devices == 1 {
+            return self.size() > 0;
+        }
+        FreeInstances::all_of(self).find_room(devices, &mut Vec::new())
+    }
 }
 
 /// The devices that a job takes on one node.

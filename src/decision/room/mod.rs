@@ -4,6 +4,7 @@
 mod asks;
 mod history;
 mod instances;
+mod on_demand;
 mod pools;
 mod queue;
 mod replay;
@@ -11,14 +12,19 @@ mod waits;
 
 use asks::RequestGuesser;
 pub(crate) use history::{Arrival, JobNeeds, JobState, ReplayedJobs};
+use itertools::Itertools;
 pub(crate) use pools::{InstanceCounts, Pools, QueueId, WholeGpusOnNode};
 pub(crate) use replay::{Replay, ReplayWithPeaks, beyond_p95};
 pub(crate) use waits::{WaitMeter, WaitTotals};
 
 use super::WorkloadOnSite;
 use crate::{
-    hardware::{FULL, Gpu, ProfileId},
-    model::{Kind, Site, action::Mover, site::Node},
+    hardware::{FULL, Gpu, PerProfile, ProfileId},
+    model::{
+        Kind, Site,
+        action::Mover,
+        site::{Node, Offer},
+    },
 };
 
 /// An hour of a whole GPU is worth this much of an hour's waiting. So where nothing waits, the smallest slice wins.
@@ -48,32 +54,52 @@ pub(crate) struct RequestSearch<'a> {
     pub guesser: RequestGuesser<'a>,
 }
 
-/// Returns the site's healthy instances of one GPU model, by queue, for a replay. If any job takes several whole GPUs,
-/// the pools also say which node has each whole GPU.
+/// Returns the site's healthy instances of one GPU model, by queue, for a replay. The instances that are `set_aside`
+/// are subtracted. If any job takes several whole GPUs, the pools also say which node has each whole GPU.
 ///
-/// A service whose runs have no dates cannot be replayed, so the instances that it holds are subtracted instead.
-/// Nothing is subtracted if its profile is unknown.
-pub(super) fn pools_of(
+/// GPUs that are cut on demand are divided between the profiles, by what the jobs would ask for if all had room.
+pub(crate) fn pools_of(
     site: &Site,
-    gpu: &Gpu,
-    history: &ReplayedJobs,
-    workloads_on_site: &[&WorkloadOnSite],
+    search: &RequestSearch,
+    set_aside: &PerProfile<usize>,
 ) -> Pools {
-    let mut free = InstanceCounts::of(gpu, site.offers_of(&gpu.name));
+    let RequestSearch { history, gpu, .. } = *search;
+    let pools_from = |offers: &[Offer]| {
+        let mut free = InstanceCounts::of(gpu, offers.iter());
+        free.set_aside(set_aside, gpu.whole());
+        let mut pools = Pools::of(&free);
+        if history.has_wide_jobs() {
+            let largest_node = gpus_by_node(site, gpu).max().unwrap_or(1);
+            pools.spread_over_nodes(gpu.whole(), &whole_gpus_by_node(site, gpu), largest_node);
+        }
+        pools
+    };
+    let offers = site.offers_of(&gpu.name).cloned().collect_vec();
+    let as_listed = pools_from(&offers);
+    if !offers.iter().any(|offer| offer.is_cut_on_demand) {
+        return as_listed;
+    }
+    let wishes = search.settle(&as_listed).by_all;
+    let loads = search.guesser.load_by_profile(gpu, &wishes, &as_listed);
+    pools_from(&on_demand::with_room_divided(gpu, &offers, &loads))
+}
+
+/// Counts the instances of each profile that services hold whose runs have no dates, and so cannot be replayed. A
+/// service whose profile is unknown is left out.
+pub(super) fn held_by_undated_services(
+    gpu: &Gpu,
+    workloads_on_site: &[&WorkloadOnSite],
+) -> PerProfile<usize> {
+    let mut counts = PerProfile::new(gpu, |_| 0);
     for on_site in workloads_on_site {
         let sized = on_site.sized;
         let is_undated_service =
             !sized.jobs.has_replayable_runs && sized.advice.kind == Kind::Service;
         if is_undated_service && let Some(held) = sized.current {
-            free.take(held, sized.jobs.most_devices);
+            counts[held] += sized.jobs.most_devices;
         }
     }
-    let mut pools = Pools::of(&free);
-    if history.has_wide_jobs() {
-        let largest_node = gpus_by_node(site, gpu).max().unwrap_or(1);
-        pools.spread_over_nodes(gpu.whole(), &whole_gpus_by_node(site, gpu), largest_node);
-    }
-    pools
+    counts
 }
 
 /// The whole GPUs of one model on each node that is in service and has that model.
@@ -91,7 +117,7 @@ fn whole_gpus_by_node(site: &Site, gpu: &Gpu) -> Vec<WholeGpusOnNode> {
 }
 
 /// How many GPUs of a model each node has, cut or not.
-pub(super) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
+pub(crate) fn gpus_by_node(site: &Site, gpu: &Gpu) -> impl Iterator<Item = usize> {
     site.nodes().iter().map(|node| gpus_on_node(node, gpu))
 }
 
@@ -104,6 +130,10 @@ fn gpus_on_node(node: &Node, gpu: &Gpu) -> usize {
         .count();
     if listed > 0 {
         return listed;
+    }
+    if node.is_cut_on_demand {
+        let possible = PerProfile::new(gpu, |profile| node.count(&gpu.name, &gpu[profile].name));
+        return on_demand::gpus_behind(gpu, &possible);
     }
     let shares: f64 = gpu
         .profiles

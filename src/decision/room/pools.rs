@@ -55,10 +55,13 @@ impl InstanceCounts {
         queues[queue] += instances;
     }
 
-    /// Subtracts `instances` from a profile's counts, emptying its first queue before the next. Returns how many could
-    /// not be subtracted, because the queues had too few.
-    pub fn take(&mut self, profile: ProfileId, instances: usize) -> usize {
-        take_from_first(&mut self.0[profile], instances)
+    /// Subtracts so many `instances` of each profile, emptying a profile's first queue before its next. A whole GPU is
+    /// subtracted in place of each slice that is missing. Returns how many of `instances` were missing.
+    pub fn set_aside(&mut self, instances: &PerProfile<usize>, whole: ProfileId) -> usize {
+        let missing = instances.map(|profile, count| take_from_first(&mut self.0[profile], *count));
+        let all_missing: usize = missing.values().sum();
+        take_from_first(&mut self.0[whole], all_missing - missing[whole]);
+        all_missing
     }
 }
 

@@ -1,16 +1,15 @@
 //! Judges one way to cut the fleet against today's, by replaying the history on it. It does not choose which way to
 //! try next.
 
-use itertools::Itertools;
-
 use super::{
     HistoryDemand,
     capacity::{InstancesOutsideSearch, PoolsOfCuts, ReplayCapacity},
+    in_use::{QueueInUse, queues_in_use},
 };
 use crate::{
     decision::room::{
-        Pools, QueueId, Replay, ReplayWithPeaks, ReplayedJobs, RequestSearch, WaitMeter,
-        WaitTotals, beyond_p95,
+        Pools, Replay, ReplayWithPeaks, ReplayedJobs, RequestSearch, WaitMeter, WaitTotals,
+        beyond_p95,
     },
     geometry::{
         Deadline,
@@ -19,7 +18,7 @@ use crate::{
     hardware::{Gpu, PerProfile, ProfileId},
     model::{
         action::Mover,
-        plan::{CountedMoves, PlanGoal},
+        plan::{CountedMoves, Harm, PlanGoal},
     },
 };
 
@@ -80,8 +79,13 @@ pub(in crate::geometry) struct LayoutJudge<'a> {
     request_search: RequestSearch<'a>,
     /// The workloads whose requests may change, heaviest first.
     movable: Vec<usize>,
-    /// The queues that jobs will go on joining, whatever the plan says.
-    must_remain: Vec<QueueId>,
+    /// The capacity without the nodes that are away for maintenance. None if none is.
+    capacity_in_service: Option<ReplayCapacity<'a>>,
+    /// The queues that jobs will go on joining, if no owner edits a script.
+    queues_in_use: Vec<QueueInUse>,
+    /// Those of the same queues that the nodes in service serve today. Empty if no node is away.
+    queues_in_service: Vec<QueueInUse>,
+    moves: CountedMoves,
     meter: WaitMeter<'a>,
     deadline: Deadline<'a>,
     pub goal: PlanGoal,
@@ -100,29 +104,18 @@ fn default_goal(today: &Replay) -> PlanGoal {
     }
 }
 
-/// Returns the queues that have instances today and must keep some if no owner edits a script. A workload that nobody
-/// moves needs the queue of today's request. One that the policy moves needs the whole GPU's, since a job that fails on
-/// its slice goes back there. One that its owner would move adds none.
-fn queues_that_must_remain(
-    history: &ReplayedJobs,
-    gpu: &Gpu,
-    todays_pools: &Pools,
-    todays_asks: &[ProfileId],
-) -> Vec<QueueId> {
-    let mut queues = Vec::new();
-    for (needs, &ask) in history.workloads.iter().zip(todays_asks) {
-        match needs.mover {
-            None => queues.push(todays_pools.queue(needs, ask)),
-            Some(Mover::Policy) => queues.push(todays_pools.queue(needs, gpu.whole())),
-            Some(Mover::Owner) => {}
-        }
+/// Returns the worst way in which the replay `new` serves the jobs worse than `today`, or None if there is none. The
+/// waits are not compared if some job never starts today, since today's are then no standard.
+pub(in crate::geometry) fn harm(new: &Replay, today: &Replay) -> Option<Harm> {
+    if !new.stranded.is_empty() {
+        Some(Harm::JobsNeverStart)
+    } else if new.on_target < today.on_target {
+        Some(Harm::FewerOnTarget)
+    } else if today.stranded.is_empty() && new.p95_ms() > today.p95_ms() {
+        Some(Harm::LongerWaits)
+    } else {
+        None
     }
-    queues
-        .into_iter()
-        .filter(|queue| queue.has_instances())
-        .sorted()
-        .dedup()
-        .collect()
 }
 
 impl<'a> LayoutJudge<'a> {
@@ -137,11 +130,12 @@ impl<'a> LayoutJudge<'a> {
     ) -> Self {
         let gpu = space.supply.gpu;
         let history = &demand.history;
+        let largest_node = space.supply.largest_node().max(outside.largest_node);
         let capacity = ReplayCapacity {
             space,
             fixed: &outside.fixed,
             left_alone: &outside.left_alone,
-            largest_node: history.has_wide_jobs().then(|| space.supply.largest_node()),
+            largest_node: history.has_wide_jobs().then_some(largest_node),
         };
         let request_search = RequestSearch::new(history, gpu);
 
@@ -157,10 +151,16 @@ impl<'a> LayoutJudge<'a> {
             PlanGoal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
             PlanGoal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
         };
-        let must_remain = match demand.moves {
-            CountedMoves::Policy => queues_that_must_remain(history, gpu, &pools, &asks),
-            CountedMoves::All => Vec::new(),
-        };
+        let mut capacity_in_service = None;
+        let mut queues_in_service = Vec::new();
+        if let Some(left_alone) = &outside.left_alone_in_service {
+            let in_service = ReplayCapacity {
+                left_alone,
+                ..capacity
+            };
+            queues_in_service = queues_in_use(history, gpu, &in_service.on(&cuts).pools, &asks);
+            capacity_in_service = Some(in_service);
+        }
         Self {
             history,
             gpu,
@@ -173,7 +173,10 @@ impl<'a> LayoutJudge<'a> {
                 .guesser
                 .movable_by(&[Mover::Policy, Mover::Owner]),
             request_search,
-            must_remain,
+            capacity_in_service,
+            queues_in_use: queues_in_use(history, gpu, &pools, &asks),
+            queues_in_service,
+            moves: demand.moves,
             todays_waits: meter.waits(&pools, &asks),
             meter,
             deadline,
@@ -310,7 +313,7 @@ impl<'a> LayoutJudge<'a> {
             PlanGoal::Gpus => fraction_changed,
         };
         LayoutCost {
-            cannot_run: waits.stranded + self.count_missing_instances_and_queues(offered),
+            cannot_run: waits.stranded + self.count_missing(cuts, offered),
             harm_to_waits: self.harm_to_waits(waits),
             for_goal,
         }
@@ -333,27 +336,42 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
-    /// Counts what `offered` lacks: the missing instances of fixed needs, and the queues that must remain but have no
-    /// instance.
-    fn count_missing_instances_and_queues(&self, offered: &PoolsOfCuts) -> usize {
-        let is_gone = |queue: &&QueueId| offered.pools.get(**queue).size() == 0;
-        offered.fixed_missing + self.must_remain.iter().filter(is_gone).count()
+    /// Counts what the layouts `cuts`, whose instances must be `offered`, lack: instances of fixed needs, and queues
+    /// that must remain.
+    fn count_missing(&self, cuts: &FleetCuts, offered: &PoolsOfCuts) -> usize {
+        offered.fixed_missing
+            + self.count_queues_gone(&offered.pools)
+            + self.count_queues_left_to_absent_nodes(cuts, &offered.pools)
+    }
+
+    /// Counts the queues in use that `pools` do not serve. None counts if owners are expected to edit their scripts.
+    fn count_queues_gone(&self, pools: &Pools) -> usize {
+        match self.moves {
+            CountedMoves::All => 0,
+            CountedMoves::Policy => {
+                let queues = self.queues_in_use.iter();
+                queues.filter(|queue| !queue.is_served_by(pools)).count()
+            }
+        }
+    }
+
+    /// Counts the queues that nodes in service serve today, and that on `cuts` only nodes which are away would serve.
+    /// Those may never come back. `pools` must be all that `cuts` gives.
+    fn count_queues_left_to_absent_nodes(&self, cuts: &FleetCuts, pools: &Pools) -> usize {
+        let Some(capacity) = self.capacity_in_service else {
+            return 0;
+        };
+        let in_service = capacity.on(cuts).pools;
+        self.queues_in_service
+            .iter()
+            .filter(|queue| queue.is_served_by(pools) && !queue.is_served_by(&in_service))
+            .count()
     }
 
     /// Whether every job starts, and no fixed instance or queue that must remain is missing.
-    fn has_room_for_all(&self, proposal: &LayoutProposal) -> bool {
-        proposal.replay.stranded.is_empty()
-            && self.count_missing_instances_and_queues(&self.capacity.on(&proposal.cuts)) == 0
-    }
-
-    /// Whether a proposal has room for everything, lets as many jobs meet their targets as today, and has a p95 wait no
-    /// longer than today's. The p95 is not compared if some job never starts today.
-    fn does_no_harm(&self, proposal: &LayoutProposal) -> bool {
-        let today = &self.today.replay;
-        let new = &proposal.replay;
-        self.has_room_for_all(proposal)
-            && new.on_target >= today.on_target
-            && (new.p95_ms() <= today.p95_ms() || !today.stranded.is_empty())
+    pub fn has_room_for_all(&self, proposal: &LayoutProposal) -> bool {
+        let offered = self.capacity.on(&proposal.cuts);
+        proposal.replay.stranded.is_empty() && self.count_missing(&proposal.cuts, &offered) == 0
     }
 
     /// Whether the replay `new` is enough better than `old` to pay for draining nodes. If the goal is shorter waits,
@@ -377,6 +395,8 @@ impl<'a> LayoutJudge<'a> {
     pub fn is_worth_draining(&self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
         let mends =
             !self.has_room_for_all(uncut) || proposal.replay.on_target > uncut.replay.on_target;
-        self.does_no_harm(proposal) && (mends || self.gains_enough(&proposal.replay, &uncut.replay))
+        let is_harmless =
+            self.has_room_for_all(proposal) && harm(&proposal.replay, &self.today.replay).is_none();
+        is_harmless && (mends || self.gains_enough(&proposal.replay, &uncut.replay))
     }
 }

@@ -3,8 +3,10 @@
 
 pub(super) mod arrivals;
 pub(super) mod capacity;
+mod in_use;
 pub(super) mod judge;
 pub(super) mod search;
+pub(super) mod today;
 
 use super::InstanceNeed;
 use crate::{

@@ -135,6 +135,9 @@ pub(in crate::geometry) fn on_fewest_gpus(
     judge: &mut LayoutJudge,
     proposal: LayoutProposal,
 ) -> LayoutProposal {
+    if judge.goal == PlanGoal::Waits {
+        return proposal;
+    }
     let requests = JudgedRequests::Exactly(&proposal.asks);
     let mut enough = proposal.cuts.clone();
     for cuts in cuts_with_ever_more_gpus(judge.space(), &proposal.cuts) {
@@ -142,11 +145,6 @@ pub(in crate::geometry) fn on_fewest_gpus(
         if judge.cost(&enough, requests).is_harmless() {
             break;
         }
-    }
-    // The loop's result is not needed for this goal, but its work is charged to the deadline. Returning before the
-    // loop would change how far later searches get.
-    if judge.goal == PlanGoal::Waits {
-        return proposal;
     }
     let cuts = take_gpus_out_of_use(judge, enough, requests);
     judge.proposal(cuts, proposal.asks)

@@ -1,16 +1,18 @@
-//! A plan, as the command line and the server give it, and the sentences that sum it up.
+//! A plan, as the command line and the server give it.
 //!
 //! This module does not know how a plan is found, or any scheduler's commands for applying one.
 
 mod nodes;
+mod objection;
 mod replay;
 mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use nodes::{Assignment, TodaysLayout};
+pub(crate) use nodes::{Assignment, LeftAsIs, NodesLeftAlone, TodaysLayout};
 pub use nodes::{PlannedGpu, PlannedInstance, PlannedNode};
-pub(crate) use replay::{PlanAdvice, ReplayComparison, ReplayResult};
+pub(crate) use objection::{Harm, Objection, ReplayMismatch};
+pub(crate) use replay::{OwnersGain, PlanAdvice, ReplayComparison, ReplayResult, SizeResult};
 pub(crate) use rollout::{Move, Wave};
 use serde::Serialize;
 use strum::IntoStaticStr;
@@ -18,7 +20,6 @@ use strum::IntoStaticStr;
 use super::{
     Site,
     action::{ListedAction, Mover},
-    display::show_count,
     period::NamedPeriod,
     request::Request,
     site::SiteAge,
@@ -28,6 +29,14 @@ use super::{
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Plan {
+    /// Whether to apply the plan, for people. Null for a plan that is not from a history of jobs.
+    pub(crate) verdict: Option<String>,
+    /// What speaks against applying the plan.
+    #[serde(skip)]
+    pub(crate) objections: Vec<Objection>,
+    /// Whether the layouts are the operator's own.
+    #[serde(skip)]
+    pub(crate) is_proposal: bool,
     /// GPUs that hold something wanted.
     pub gpus_used: usize,
     pub(crate) gpus_reserved: usize,
@@ -54,6 +63,12 @@ pub struct Plan {
     /// How many workloads the policy and the owners must move, whichever of them are shown.
     #[serde(skip)]
     pub(crate) movers: BTreeMap<Mover, usize>,
+    /// How many owners the workloads have that their owners must move.
+    #[serde(skip)]
+    pub(crate) owners_to_act: usize,
+    /// Whether the plan counts on owners because no policy could move any job.
+    #[serde(skip)]
+    pub(crate) lacks_policy: bool,
     /// What a plan from a history was made for.
     pub(crate) goal: Option<PlanGoal>,
     /// Whose moves it counts on.
@@ -72,7 +87,9 @@ pub struct Plan {
     /// What may go wrong that the replay does not show.
     pub(crate) cautions: Vec<String>,
     pub(crate) notes: Vec<String>,
-    /// Every node, with the layout of each of its GPUs.
+    /// The site's nodes that the plan may not cut. `nodes` has all the others.
+    pub(crate) left_alone: Vec<NodesLeftAlone>,
+    /// Every node that the plan may cut, with the layout of each of its GPUs.
     pub nodes: Vec<PlannedNode>,
 }
 
@@ -130,26 +147,6 @@ pub(crate) struct Unplaced {
     /// The smallest that would do. Absent if none does.
     pub profile: Option<String>,
     pub count: usize,
-}
-
-impl Unplaced {
-    /// A sentence without its full stop.
-    fn warning(&self) -> String {
-        let Self {
-            gpu,
-            workload,
-            profile,
-            count,
-        } = self;
-        let whose = match workload {
-            Some(name) => format!(" for {name:?}"),
-            None => String::new(),
-        };
-        match profile {
-            Some(profile) => format!("Unplaced: {count} x {profile} on {gpu}{whose}"),
-            None => format!("Unplaced: no measured setting on {gpu} meets the target{whose}"),
-        }
-    }
 }
 
 /// A workload that must ask for another profile under the plan.
@@ -236,126 +233,63 @@ impl Plan {
         self.schedulers.is_empty() || self.schedulers.contains(scheduler)
     }
 
-    /// Whether the replay advises keeping today's layouts. False for a plan that was not replayed.
-    pub(crate) fn says_keep(&self) -> bool {
-        self.replay
-            .as_ref()
-            .is_some_and(|replay| replay.advice == PlanAdvice::Keep)
+    /// The nodes of which any GPU gets another layout.
+    pub(crate) fn changed_nodes(&self) -> impl Iterator<Item = &PlannedNode> {
+        self.nodes.iter().filter(|node| node.is_changed())
     }
 
-    /// What speaks against applying the plan as it is. Each sentence lacks its full stop.
-    pub(crate) fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.cautions.clone();
-        warnings.extend(self.site.omissions());
-        if self.says_keep() {
-            let verdict = if self.gpus_changed > 0 {
-                "The proposal is no better"
-            } else {
-                "No layout was found that does better"
-            };
-            warnings.push(format!(
-                "{verdict} than today's in the replay, without harm to any job. Keep what is there"
-            ));
-        }
-        if !self.today_known {
-            warnings.push(
-                "Today's layout is assumed to be MIG off, and the nodes' names are placeholders"
-                    .into(),
-            );
-        }
-        warnings.extend(self.unplaced.iter().map(Unplaced::warning));
-        if self.more_gpus_needed > 0 {
-            warnings.push(format!(
-                "Placing it all takes {}",
-                show_count(self.more_gpus_needed, "more GPU")
-            ));
-        }
-        if self.hit_time_limit {
-            warnings.push(
-                "The time limit ended the search, so a longer one may find a better plan".into(),
-            );
-        }
-        warnings.extend(self.who_must_move());
-        warnings
+    /// How many of the nodes' GPUs the plan was made for. The others are left as they are.
+    pub(crate) fn gpus_planned(&self) -> usize {
+        self.gpus().filter(|gpu| gpu.left_as_is.is_none()).count()
     }
 
-    /// Who must change requests, and what the waits are if the owners do not.
-    fn who_must_move(&self) -> Vec<String> {
-        let workloads_moved_by = |mover| self.movers.get(&mover).copied().unwrap_or(0);
-        let by_policy = workloads_moved_by(Mover::Policy);
-        let by_owners = workloads_moved_by(Mover::Owner);
-
-        let mut sentences = Vec::new();
-        if by_policy > 0 {
-            let workloads = show_count(by_policy, "workload");
-            sentences.push(format!(
-                "It counts on `migtune policy --mode apply` to move {workloads}"
-            ));
-        }
-        if by_owners > 0 {
-            let workloads = show_count(by_owners, "workload");
-            sentences.push(format!(
-                "It needs owners to edit the scripts of {workloads}"
-            ));
-            if let Some(replay) = &self.replay {
-                let waits = replay.without_owners();
-                sentences.push(format!("{waits}. `--moves policy` counts on no owner"));
-            }
-        }
-        sentences
+    pub(crate) fn gpus_not_needed(&self) -> usize {
+        self.gpus().filter(|gpu| gpu.not_needed).count()
     }
 
-    /// A sentence that says whether to apply the plan. None for a plan that was not replayed.
-    pub(crate) fn verdict(&self) -> Option<&'static str> {
-        let replay = self.replay.as_ref()?;
-        let verdict = if replay.advice == PlanAdvice::Keep || self.gpus_changed == 0 {
-            "Do not change the GPUs' layouts."
-        } else if self.today_known {
-            "Apply this plan, if you can meet the conditions below."
+    /// Whether the replay of today's layouts is too unlike what really happened for any advice to rest on it.
+    pub(crate) fn is_replay_in_doubt(&self) -> bool {
+        self.objections
+            .iter()
+            .any(|objection| matches!(objection, Objection::ReplayMismatch(_)))
+    }
+
+    /// Returns `Apply` if the plan changes a GPU and nothing speaks against that, and otherwise `Keep`.
+    pub(crate) fn advice(&self) -> PlanAdvice {
+        if self.gpus_changed > 0 && self.objections.is_empty() {
+            PlanAdvice::Apply
         } else {
-            "Do not apply this plan yet: it assumes your nodes. Give their listing with --nodes."
-        };
-        Some(verdict)
+            PlanAdvice::Keep
+        }
     }
 
-    /// The plan's size, and how good it is known to be, in one sentence.
-    pub(crate) fn headline(&self) -> String {
-        let reserve = if self.gpus_reserved > 0 {
-            format!(", and {} in reserve", self.gpus_reserved)
-        } else {
-            String::new()
-        };
-        format!(
-            "The plan uses {} of {}{reserve} ({}), and changes {}.",
-            self.gpus_used,
-            show_count(self.gpus().count(), "GPU"),
-            self.optimality_in_words(),
-            self.gpus_changed
-        )
+    /// Records what speaks against applying the plan, unless the same is recorded already.
+    pub(crate) fn object(&mut self, objection: Objection) {
+        if !self.objections.contains(&objection) {
+            self.objections.push(objection);
+        }
+        if let Some(replay) = &mut self.replay {
+            replay.advice = PlanAdvice::Keep;
+        }
     }
 
-    /// How close to the best possible plan this one is known to be.
-    fn optimality_in_words(&self) -> String {
-        if self.optimal {
-            return "proved optimal".into();
-        }
-        if let Some(gap) = self.gap {
-            return format!(
-                "not proved optimal: the best plan could be {:.1}% better",
-                100.0 * gap
-            );
-        }
-        if self
-            .replay
-            .as_ref()
-            .is_some_and(|replay| !replay.waits_known)
-        {
-            return "the best found in a replay".into();
-        }
-        match self.goal {
-            Some(PlanGoal::Waits) => "the least waiting that was found".into(),
-            Some(PlanGoal::Gpus) => "the fewest found that keep today's waits".into(),
-            None => "not proved optimal".into(),
+    /// Whether the plan changes a GPU, and may be applied now or once the operator has seen to something.
+    pub(crate) fn may_be_rolled_out(&self) -> bool {
+        self.gpus_changed > 0 && self.objections.iter().all(Objection::can_be_met)
+    }
+
+    /// The plan's change to one workload's request. None if that request stays as it is.
+    pub(crate) fn change_of(&self, workload: &str, gpu: &str) -> Option<&RequestChange> {
+        self.request_changes
+            .iter()
+            .find(|change| change.workload == workload && change.gpu == gpu)
+    }
+
+    /// The workloads that today's Actions send to a size which the plan takes away.
+    pub(crate) fn redirected(&self) -> &[Move] {
+        match self.rollout.first() {
+            Some(wave) => &wave.redirect_first,
+            None => &[],
         }
     }
 }

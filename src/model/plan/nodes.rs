@@ -36,9 +36,11 @@ pub struct PlannedGpu {
     pub(crate) used: bool,
     pub(crate) reserved: bool,
     pub(crate) changed: bool,
-    /// Whether the catalog cannot account for its instances, so that it is left as it is.
-    #[serde(skip)]
-    pub(crate) is_unplannable: bool,
+    /// Whether the replay shows that the jobs do as well without it.
+    pub(crate) not_needed: bool,
+    /// Why the plan was not made for it. Absent if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) left_as_is: Option<LeftAsIs>,
     /// What it is for, with MIG off.
     #[serde(flatten)]
     pub(crate) assignment: Assignment,
@@ -47,6 +49,30 @@ pub struct PlannedGpu {
     /// Today's layout, where it changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) today: Option<TodaysLayout>,
+}
+
+/// Why a plan neither cuts a GPU nor counts it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LeftAsIs {
+    /// The catalog cannot account for its instances.
+    UnknownLayout,
+    /// The demand, the queue or `--gpu` is for other models.
+    OtherModel,
+    /// No job has run on its model.
+    NoRuns,
+    /// Every job on its model is older than the replay.
+    OnlyOldRuns,
+    /// The jobs on its model cannot be replayed, for a reason that the notes give.
+    NotReplayed,
+}
+
+/// The nodes that a plan may not cut for one reason.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub(crate) struct NodesLeftAlone {
+    /// For people, as the words that follow "nodes".
+    pub why: String,
+    pub nodes: Vec<String>,
 }
 
 /// The layout that a GPU has before the plan changes it.

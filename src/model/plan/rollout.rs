@@ -3,11 +3,14 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::hardware::FULL;
+use crate::{hardware::FULL, model::action::Mover};
 
 /// One step of a rollout, in the order of its fields.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Wave {
+    /// In the first wave: workloads that today's Action sends to a size which the plan takes away. `from` is that size.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub redirect_first: Vec<Move>,
     /// Requests for profiles that only these nodes have.
     pub move_first: Vec<Move>,
     /// To drain and cut.
@@ -26,6 +29,7 @@ pub(crate) struct Move {
     pub gpu: String,
     pub from: String,
     pub to: String,
+    pub moved_by: Mover,
 }
 
 impl Wave {
@@ -37,36 +41,4 @@ impl Wave {
         });
         names.join(", ")
     }
-
-    /// A sentence or two for each thing to do in this wave, in order.
-    pub(crate) fn steps(&self) -> Vec<String> {
-        let mut steps = Vec::new();
-        if !self.move_first.is_empty() {
-            steps.push(moves_in_words(&self.move_first));
-        }
-        if !self.nodes.is_empty() {
-            let nodes = self.nodes.join(", ");
-            let offers = self.offers_in_words();
-            steps.push(format!(
-                "Drain and cut {nodes}. Check that the scheduler offers {offers} there."
-            ));
-        }
-        if !self.paused.is_empty() {
-            steps.push(format!(
-                "Meanwhile no node can run {}.",
-                self.paused.join(", ")
-            ));
-        }
-        if !self.then_move.is_empty() {
-            steps.push(moves_in_words(&self.then_move));
-        }
-        steps
-    }
-}
-
-fn moves_in_words(moves: &[Move]) -> String {
-    let mut each = moves
-        .iter()
-        .map(|change| format!("{} to {}", change.workload, change.to));
-    format!("Move {}.", each.join(", "))
 }

@@ -21,4 +21,12 @@ pub(crate) enum NodeExclusion {
     TwoModels,
     #[strum(to_string = "with vGPUs")]
     Vgpus,
+    #[strum(to_string = "whose slices are cut on demand")]
+    CutOnDemand,
+    #[strum(to_string = "with slices for jobs that are not known to name a GPU type")]
+    SlicesForUntypedJobs,
+    #[strum(to_string = "that --only does not name")]
+    NotNamed,
+    #[strum(to_string = "in a node pool of which --only names only a part")]
+    PoolPartlyNamed,
 }

@@ -21,6 +21,9 @@ pub(crate) struct Node {
     pub resource_kind: ResourceKind,
     /// Slurm's partitions, or its one node pool.
     pub partitions: Vec<String>,
+    /// The partition that the node must join, and then be in alone, if it is cut. Only a plan sets this, for a node
+    /// whose partitions get jobs that name no GPU type.
+    pub slice_partition: Option<String>,
     /// Kubernetes' labels. Slurm's features are labels with no value.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
@@ -34,6 +37,8 @@ pub(crate) struct Node {
     pub has_one_profile: bool,
     /// Whether the node's whole pool must have one profile, because the cloud cuts the GPUs.
     pub is_cut_by_cloud: bool,
+    /// Whether a slice is cut when a job asks for one. The `devices` are then all that could be made, and they overlap.
+    pub is_cut_on_demand: bool,
 }
 
 /// How a job asks for a node's devices.
@@ -73,6 +78,8 @@ pub(crate) struct DeviceGroup {
     pub gpu: Option<String>,
     pub profile: Option<String>,
     pub count: usize,
+    /// How many of `count` a taint of their own takes out of service.
+    pub tainted: usize,
     /// The memory of each device, where the listing says.
     pub memory_mib: Option<u32>,
     /// What could not be settled and what settles it, or why the devices are not sized.
@@ -165,12 +172,40 @@ impl Node {
             .sum()
     }
 
+    /// Whether any of the node's devices may be a slice.
+    pub fn has_slices(&self) -> bool {
+        self.devices.iter().any(DeviceGroup::may_be_slices)
+    }
+
+    /// Whether a plan has moved the node to the partition that it defines for cut nodes.
+    pub fn is_in_slice_partition(&self) -> bool {
+        self.slice_partition
+            .as_ref()
+            .is_some_and(|name| self.partitions.contains(name))
+    }
+
+    /// Whether the node, or any of its devices, is out of service.
+    pub fn is_partly_or_wholly_out(&self) -> bool {
+        self.is_out || self.devices.iter().any(|devices| devices.tainted > 0)
+    }
+
+    /// Makes the node and its devices take jobs again.
+    pub fn return_to_service(&mut self) {
+        self.is_out = false;
+        for devices in &mut self.devices {
+            devices.tainted = 0;
+        }
+    }
+
     /// Why no plan may cut the node. None if a plan may.
     pub fn why_left_alone(&self) -> Option<NodeExclusion> {
         if self.kept_for.is_some() {
             return self.kept_for;
         }
-        if self.is_out {
+        if self.is_cut_on_demand {
+            return Some(NodeExclusion::CutOnDemand);
+        }
+        if self.is_partly_or_wholly_out() {
             return Some(NodeExclusion::OutOfService);
         }
         let is_unsettled =
@@ -181,6 +216,9 @@ impl Node {
         let has_one_model = self.devices.iter().map(|devices| &devices.gpu).all_equal();
         if self.resource_kind != ResourceKind::Unlisted && !has_one_model {
             return Some(NodeExclusion::TwoModels);
+        }
+        if self.slice_partition.is_some() && self.has_slices() {
+            return Some(NodeExclusion::SlicesForUntypedJobs);
         }
         None
     }

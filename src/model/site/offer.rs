@@ -33,6 +33,8 @@ pub(crate) struct Offer {
     pub host_memory_mib: Option<f64>,
     pub memory_mib: Option<u32>,
     pub has_one_profile: bool,
+    /// Whether the devices are made when a job asks for one, from GPUs that other offers draw on too.
+    pub is_cut_on_demand: bool,
     pub kept_for: Option<NodeExclusion>,
     pub note: Option<String>,
     pub is_unsettled: bool,
@@ -102,7 +104,38 @@ pub(crate) struct Route {
     pub doubt: Option<Reason>,
 }
 
+impl Route {
+    /// Whether a job that says all this could be given one of an offer's devices. True for any offer that no scheduler
+    /// has listed, since nothing is then known against it.
+    pub fn leads_to(&self, offer: &Offer) -> bool {
+        if offer.resource_kind == ResourceKind::Unlisted {
+            return true;
+        }
+        let has_name = self.ask.is_empty() || self.ask == offer.ask;
+        let is_in_partition = self
+            .partition
+            .as_ref()
+            .is_none_or(|name| offer.partitions.contains(name));
+        let is_tolerated = offer
+            .taints
+            .iter()
+            .all(|taint| self.tolerations.contains(taint));
+        let has_labels = self
+            .selector
+            .iter()
+            .all(|(key, values)| offer.has_node_labelled(key, values));
+        has_name && is_in_partition && is_tolerated && has_labels
+    }
+}
+
 impl Offer {
+    /// Whether any of the offer's nodes has this label, with one of `values`. If `values` is empty, any value will do.
+    fn has_node_labelled(&self, key: &str, values: &[String]) -> bool {
+        self.labels_of_any
+            .iter()
+            .any(|(name, value)| name == key && (values.is_empty() || values.contains(value)))
+    }
+
     /// Returns the number of the queue that the offer serves. Devices of unknown size count as slices.
     pub fn queue(&self) -> usize {
         self.place.queue_of_device(self.has(crate::hardware::FULL))

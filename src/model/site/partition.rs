@@ -26,6 +26,9 @@ pub(crate) struct Partition {
     pub tier: u32,
     /// By TRES. Memory's is for each MiB.
     pub billing: BTreeMap<String, f64>,
+    /// Its limits and defaults as slurm.conf has them, such as `MaxTime=1-00:00:00`.
+    #[serde(skip)]
+    pub settings: Vec<String>,
 }
 
 /// An empty list of those that are allowed allows all.

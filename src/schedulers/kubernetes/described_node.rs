@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::{
     nodes::{
-        GKE_CLIENTS, GKE_MODEL, GKE_PROFILE, OF_OTHER_MAKERS, POOLS, PRODUCT, SPOT, STRATEGY,
-        WHOLE, base_product,
+        GKE_CLIENTS, GKE_MODEL, GKE_PROFILE, MIG_CONFIG, OF_OTHER_MAKERS, POOLS, PRODUCT, SPOT,
+        STRATEGY, WHOLE, base_product,
     },
     resource_slices::is_vgpu,
 };
@@ -263,7 +263,7 @@ impl DescribedNode {
     /// The GPU Operator, where it runs, cuts a cloud's nodes as it does any other.
     fn is_cut_by_cloud(&self) -> bool {
         let is_in_cloud = self.pool().is_some() || self.label(GKE_MODEL).is_some();
-        is_in_cloud && self.label("nvidia.com/mig.config").is_none()
+        is_in_cloud && self.label(MIG_CONFIG).is_none()
     }
 
     /// Whether all of the node's GPUs must have one profile. What the node offers outranks its label of a strategy.

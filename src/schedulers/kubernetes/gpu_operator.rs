@@ -1,10 +1,14 @@
-//! A ConfigMap for the GPU Operator's MIG manager, with the commands that put it to use as comments.
+//! New entries for the GPU Operator's MIG manager, as a ConfigMap, with the commands that put them to use as comments.
 //!
-//! It does not know how the plan was chosen, and runs none of the commands.
+//! The MIG manager recuts a node as soon as its label names another layout, and fails on a label that is not defined. So
+//! the commands relabel only drained nodes, and keep every entry that is in force.
+//!
+//! This module does not know how the plan was chosen, and runs none of the commands.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::nodes::{MIG_CONFIG, STRATEGY};
 use crate::{
     formats::{
         mig_parted,
@@ -14,7 +18,10 @@ use crate::{
     model::plan::{MigStrategy, Plan, PlannedNode},
 };
 
-const NAME: &str = "migtune-mig-config";
+/// The ConfigMap of new entries is never in force itself, so applying it by mistake does nothing.
+const NEW_ENTRIES: &str = "migtune-new-entries";
+/// Copies the configuration in force, adds the new entries, and puts the copy in force. `$name` is the copy's name.
+const PREPARE: &str = include_str!("gpu_operator_prepare.sh");
 
 fn patch_command(spec: Value) -> String {
     let patch = json!({"spec": spec}).to_string();
@@ -24,82 +31,126 @@ fn patch_command(spec: Value) -> String {
     )
 }
 
-fn label_command(plan: &Plan, node: &PlannedNode) -> String {
-    let name = shell_word(&plan.name_in_commands(node));
-    format!(
-        "kubectl label nodes --overwrite {name} nvidia.com/mig.config={}",
-        mig_parted::config_name(node)
-    )
+/// The value that a node's label has today. None if the listing does not show it.
+fn todays_label<'a>(plan: &'a Plan, node: &PlannedNode, key: &str) -> Option<&'a str> {
+    let value = plan.site_before.node(&node.name)?.labels.get(key)?;
+    if value.is_empty() { None } else { Some(value) }
 }
 
-/// Returns the steps that put the ConfigMap in force without cutting a GPU. The MIG manager fails on a label that its
-/// ConfigMap lacks, so each node with slices gets a label for the layout that it has today.
-fn preparation(plan: &Plan) -> Vec<String> {
-    let mut lines = vec![
-        "To prepare, which cuts no GPU:".into(),
-        "  kubectl apply -n gpu-operator -f THIS_FILE".into(),
-        patch_command(json!({"migManager": {"config": {"name": NAME}}})),
-    ];
-    let with_slices_today = plan
-        .nodes
-        .iter()
+/// The label that gives a node today's layout again: its own, or else that of an entry which the plan writes.
+fn label_to_go_back(plan: &Plan, node: &PlannedNode) -> String {
+    match todays_label(plan, node, MIG_CONFIG) {
+        Some(label) => label.into(),
+        None => mig_parted::config_name(&node.reversed()),
+    }
+}
+
+/// The entries for the nodes that change, and today's for those whose label is not known.
+fn new_entries(plan: &Plan) -> String {
+    let today = plan
+        .changed_nodes()
+        .filter(|node| todays_label(plan, node, MIG_CONFIG).is_none())
         .map(PlannedNode::reversed)
-        .filter(|node| node.gpus.iter().any(|gpu| gpu.mig_enabled))
         .collect_vec();
-    for node in &with_slices_today {
-        lines.push(format!("  {}", label_command(plan, node)));
-    }
-    if plan.mig_strategy == MigStrategy::Mixed {
-        if !with_slices_today.is_empty() {
-            lines.push(
-                "  If the strategy is `single` today, pods on slices must ask for nvidia.com/mig-* from here on."
-                    .into(),
-            );
-        }
-        lines.push(patch_command(json!({"mig": {"strategy": "mixed"}})));
-    }
-    if plan.mig_strategy == MigStrategy::Single {
-        lines.push("  Under `single` a slice is nvidia.com/gpu too, so give every GPU pod a selector on nvidia.com/gpu.product.".into());
-    }
+    mig_parted::config(plan.changed_nodes().chain(&today))
+}
+
+/// Returns the steps that add `entries` to the configuration in force. The result gets a name of its own, because only
+/// a new name makes the Operator restart its MIG managers with it.
+fn preparation(entries: &str) -> Vec<String> {
+    let hash = xxhash_rust::xxh3::xxh3_64(entries.as_bytes()) >> 24;
+    let mut lines = vec![
+        "To prepare, add the entries below to a copy of the configuration in force. This relabels no node:".into(),
+        format!("  name=migtune-mig-config-{hash:010x}"),
+    ];
+    let commands = PREPARE.lines().filter(|line| !line.starts_with('#'));
+    lines.extend(commands.map(|line| format!("  {line}")));
+    lines.push("  Go on once the pods of nvidia-mig-manager have restarted.".into());
+    lines.push("  If Helm installed the Operator, set migManager.config.name to that name in its values too.".into());
     lines
 }
 
-fn recut(plan: &Plan, node: &PlannedNode) -> Vec<String> {
-    let name = shell_word(&plan.name_in_commands(node));
+/// Drains each node, gives it the label that `label_of` says, and lets it take pods again.
+fn relabel(
+    plan: &Plan,
+    nodes: &[&PlannedNode],
+    label_of: impl Fn(&PlannedNode) -> String,
+) -> Vec<String> {
+    let mut commands = Vec::new();
+    for node in nodes {
+        let name = shell_word(&plan.name_in_commands(node));
+        let label = shell_word(&format!("{MIG_CONFIG}={}", label_of(node)));
+        commands.extend([
+            format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name} &&"),
+            format!("  kubectl label nodes --overwrite {name} {label}"),
+            format!(
+                "kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"
+            ),
+        ]);
+    }
+    commands
+}
+
+/// The MIG strategy that the nodes' labels agree on. None if no node has the label, or they differ.
+fn todays_strategy(plan: &Plan) -> Option<&str> {
+    let nodes = plan.site_before.nodes().iter();
+    let mut labels = nodes.filter_map(|node| node.labels.get(STRATEGY));
+    labels.all_equal_value().ok().map(String::as_str)
+}
+
+fn strategy_step(opening: &str, strategy: &str) -> Vec<String> {
     vec![
-        format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name}"),
-        label_command(plan, node),
-        format!(
-            "kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"
-        ),
+        opening.into(),
+        patch_command(json!({"mig": {"strategy": strategy}})),
     ]
 }
 
-pub(crate) fn write(plan: &Plan) -> String {
-    let mut steps = rollout::steps(
-        plan,
-        |node| recut(plan, node),
-        "`kubectl describe node` offers",
-    );
-    if plan.mig_strategy == MigStrategy::Single {
-        let end = steps
-            .iter()
-            .position(|line| line.starts_with("To undo"))
-            .unwrap_or(steps.len());
-        steps.splice(
-            end..end,
-            [
-                "Only now does every node suit the strategy:".into(),
-                patch_command(json!({"mig": {"strategy": "single"}})),
-            ],
-        );
+/// Returns the waves and the way back, with any change of the MIG strategy where it does no harm. `mixed` suits every
+/// node, so it is set first and undone last. `single` suits only the new layouts.
+fn steps(plan: &Plan) -> Vec<String> {
+    let cut = |nodes: &[&PlannedNode]| relabel(plan, nodes, mig_parted::config_name);
+    let restore =
+        |nodes: &[&PlannedNode]| relabel(plan, nodes, |node| label_to_go_back(plan, node));
+    let forward = rollout::forward(plan, cut, "`kubectl describe node` offers");
+    let back = rollout::back(plan, restore);
+
+    let today = todays_strategy(plan);
+    let is_set_already = match today {
+        Some(strategy) => strategy == plan.mig_strategy.name(),
+        None => plan.gpus_changed == 0,
+    };
+    let undo = match today {
+        Some(strategy) => strategy_step("To undo the change of strategy:", strategy),
+        None => Vec::new(),
+    };
+    match plan.mig_strategy {
+        MigStrategy::Mixed if !is_set_already => {
+            let opening =
+                "Set the strategy. A pod on a slice must ask for nvidia.com/mig-* from here on:";
+            [strategy_step(opening, "mixed"), forward, back, undo].concat()
+        }
+        MigStrategy::Single if !is_set_already => {
+            let opening = "Only now does every node suit the strategy. A slice is then nvidia.com/gpu too, \
+                           so every GPU pod needs a selector on nvidia.com/gpu.product:";
+            [forward, strategy_step(opening, "single"), undo, back].concat()
+        }
+        _ => [forward, back].concat(),
     }
-    let config: String = mig_parted::config(plan)
+}
+
+pub(crate) fn write(plan: &Plan) -> String {
+    let entries = new_entries(plan);
+    let mut lines = rollout::heading(plan);
+    if plan.gpus_changed > 0 {
+        lines.extend(preparation(&entries));
+    }
+    lines.extend(steps(plan));
+    let head = comments(&lines);
+    let config: String = entries
         .lines()
         .map(|line| format!("    {line}\n"))
         .collect();
-    let head = comments(&[preparation(plan), steps].concat());
     format!(
-        "{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NAME}\ndata:\n  config.yaml: |\n{config}"
+        "{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NEW_ENTRIES}\ndata:\n  config.yaml: |\n{config}"
     )
 }

@@ -8,7 +8,7 @@ pub(crate) mod kubelet;
 pub(crate) mod labels;
 pub(crate) mod listing;
 pub(crate) mod node_metrics;
-mod nodes;
+pub(crate) mod nodes;
 pub(crate) mod pod_names;
 pub(crate) mod policy;
 pub(crate) mod process;

@@ -7,12 +7,17 @@ use std::collections::BTreeMap;
 use super::resource_slices::device_class;
 use crate::{
     hardware::{FULL, Profile},
-    model::site::{Node, ResourceKind},
+    model::{
+        Site,
+        plan::Plan,
+        site::{Node, Offer, ResourceKind},
+    },
 };
 
 pub(super) const WHOLE: &str = "nvidia.com/gpu";
 pub(super) const PRODUCT: &str = "nvidia.com/gpu.product";
 pub(super) const STRATEGY: &str = "nvidia.com/mig.strategy";
+pub(super) const MIG_CONFIG: &str = "nvidia.com/mig.config";
 pub(super) const GKE_MODEL: &str = "cloud.google.com/gke-accelerator";
 pub(super) const GKE_PROFILE: &str = "cloud.google.com/gke-gpu-partition-size";
 pub(super) const GKE_CLIENTS: &str = "cloud.google.com/gke-max-shared-clients-per-gpu";
@@ -115,4 +120,18 @@ pub(super) fn can_offer(node: &Node, profile: &Profile) -> bool {
     }
     let is_double_1g = profile.compute_slices == 1 && profile.memory_slices > 1;
     profile.is_plain() && profile.compute_slices != 4 && !is_double_1g
+}
+
+/// Whether a plan gives some node slices that go by the name of a whole GPU, and that are of a size which a pod asking
+/// for that name cannot get on the site `today`. No listing shows whether every such pod selects its nodes.
+pub(crate) fn names_new_slices_as_whole(plan: &Plan, today: &Site) -> bool {
+    let is_there_today = |new: &Offer| {
+        today.offers.iter().any(|old| {
+            let is_as_open = old.taints.iter().all(|taint| new.taints.contains(taint));
+            old.has_one_profile && old.is_like(new) && is_as_open
+        })
+    };
+    plan.changed_nodes()
+        .flat_map(|node| plan.site_after.offers_on(&node.name))
+        .any(|offer| offer.has_one_profile && !offer.has(FULL) && !is_there_today(offer))
 }

@@ -1,6 +1,9 @@
 //! Reads the devices of NVIDIA's DRA driver from one ResourceSlice. It knows nothing else of their node.
 
-use std::sync::LazyLock;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use itertools::Itertools;
 use regex::Regex;
@@ -35,9 +38,9 @@ pub(super) fn device_class(is_whole: bool) -> &'static str {
     if is_whole { WHOLE_CLASS } else { SLICE_CLASS }
 }
 
-/// One device of a ResourceSlice. The order only brings equal devices together, and puts an unknown memory first.
+/// What makes devices of a ResourceSlice alike. The order only brings equal ones together.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct DraDevice {
+struct DeviceKind {
     class: &'static str,
     product: String,
     /// Empty for a whole GPU.
@@ -45,27 +48,66 @@ struct DraDevice {
     memory_mib: Option<u32>,
 }
 
-impl DraDevice {
-    /// None for a device that is neither a GPU nor a slice that exists.
-    fn read(entry: &Value) -> Option<Self> {
+/// One entry in a ResourceSlice's list of devices.
+struct DraDevice<'a>(&'a Value);
+
+impl<'a> DraDevice<'a> {
+    fn of(entry: &'a Value) -> Self {
         // The oldest form has everything under `basic`.
-        let facts = entry.get("basic").unwrap_or(entry);
-        let attribute = |name: &str| text(&facts["attributes"][name]["string"]);
-        let (class, profile) = match attribute("type").as_str() {
+        Self(entry.get("basic").unwrap_or(entry))
+    }
+
+    fn attribute(&self, name: &str) -> String {
+        text(&self.0["attributes"][name]["string"])
+    }
+
+    /// None for a device that is neither a GPU nor a slice.
+    fn kind(&self) -> Option<DeviceKind> {
+        let (class, profile) = match self.attribute("type").as_str() {
             "gpu" => (WHOLE_CLASS, String::new()),
-            // With DynamicMIG, slices that consume counters are only those that could be made, and they overlap.
-            "mig" if facts.get("consumesCounters").is_none() => (SLICE_CLASS, attribute("profile")),
+            "mig" => (SLICE_CLASS, self.attribute("profile")),
             _ => return None,
         };
-        let memory = &facts["capacity"]["memory"];
+        let memory = &self.0["capacity"]["memory"];
         let bytes = quantity(&text(memory.get("value").unwrap_or(memory)));
-        Some(Self {
+        Some(DeviceKind {
             class,
-            product: attribute(PRODUCT_NAME),
+            product: self.attribute(PRODUCT_NAME),
             profile,
             memory_mib: bytes.map(|bytes| (bytes / MIB) as u32),
         })
     }
+
+    /// Whether the device is a slice that is made only when a claim asks for it, as the driver's DynamicMIG has it.
+    fn is_cut_on_demand(&self) -> bool {
+        self.attribute("type") == "mig" && self.0.get("consumesCounters").is_some()
+    }
+
+    /// Whether a taint keeps claims off the device. Kubernetes ignores any effect but these two.
+    fn is_tainted(&self) -> bool {
+        let mut taints = self.0["taints"].as_array().into_iter().flatten();
+        taints.any(|taint| taint["effect"] == "NoSchedule" || taint["effect"] == "NoExecute")
+    }
+}
+
+/// Returns each kind of device, with a flag for each device of that kind that says whether it is out of service. A
+/// slice is out of service if it is tainted, or if its GPU is.
+fn devices_by_kind(devices: &[DraDevice]) -> BTreeMap<DeviceKind, Vec<bool>> {
+    let tainted_uuids: BTreeSet<String> = devices
+        .iter()
+        .filter(|device| device.is_tainted())
+        .map(|device| device.attribute("uuid"))
+        .filter(|uuid| !uuid.is_empty())
+        .collect();
+    let mut by_kind = BTreeMap::<DeviceKind, Vec<bool>>::new();
+    for device in devices {
+        if let Some(kind) = device.kind() {
+            let is_on_tainted_gpu = tainted_uuids.contains(&device.attribute("parentUUID"));
+            let is_out = device.is_tainted() || is_on_tainted_gpu;
+            by_kind.entry(kind).or_default().push(is_out);
+        }
+    }
+    by_kind
 }
 
 /// Returns a node with the devices in a ResourceSlice's `spec`. None for another driver's ResourceSlice.
@@ -74,36 +116,35 @@ pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> 
         return None;
     }
     let entries = spec["devices"].as_array()?;
+    let listed = entries.iter().map(DraDevice::of).collect_vec();
     let name = spec["nodeName"]
         .as_str()
         .or(spec["pool"]["name"].as_str())?;
     let mut node = Node {
         name: name.into(),
         resource_kind: ResourceKind::Claim,
+        is_cut_on_demand: listed.iter().any(DraDevice::is_cut_on_demand),
         ..Node::default()
     };
-    let counted = entries
-        .iter()
-        .filter_map(DraDevice::read)
-        .sorted()
-        .dedup_with_count();
-    for (count, device) in counted {
-        let devices = if is_vgpu(&device.product) {
+    for (kind, are_out) in devices_by_kind(&listed) {
+        let count = are_out.len();
+        let devices = if is_vgpu(&kind.product) {
             node.kept_for = Some(NodeExclusion::Vgpus);
-            resolver.vgpus(device.class, &device.product, count)
+            resolver.vgpus(kind.class, &kind.product, count)
         } else {
-            let name = format!("{} {}", device.product, device.profile);
+            let name = format!("{} {}", kind.product, kind.profile);
             resolver.lone_devices(ListedDevices {
-                ask: device.class,
+                ask: kind.class,
                 name: name.trim(),
                 count,
             })
         };
         node.devices.push(DeviceGroup {
-            memory_mib: device.memory_mib,
+            memory_mib: kind.memory_mib,
+            tainted: are_out.iter().filter(|is_out| **is_out).count(),
             ..devices
         });
-        node.labels.insert(PRODUCT_NAME.into(), device.product);
+        node.labels.insert(PRODUCT_NAME.into(), kind.product);
     }
     Some(node)
 }

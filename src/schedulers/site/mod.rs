@@ -113,6 +113,19 @@ pub(crate) fn with_nodes(site: &Site, nodes: Vec<Node>) -> Site {
     )
 }
 
+/// Returns `site` as it is once every node and device that is down, drained or cordoned has come back. A node stays
+/// out of service if all its partitions are.
+pub(crate) fn back_in_service(site: &Site) -> Site {
+    if !site.nodes().iter().any(Node::is_partly_or_wholly_out) {
+        return site.clone();
+    }
+    let mut nodes = site.nodes().to_vec();
+    for node in &mut nodes {
+        node.return_to_service();
+    }
+    with_nodes(site, nodes)
+}
+
 /// Whether a node's scheduler can offer a profile on it.
 pub(crate) fn can_offer(node: &Node, profile: &Profile) -> bool {
     listed_by(node.resource_kind).is_none_or(|scheduler| scheduler.can_offer(node, profile))

@@ -13,11 +13,14 @@ use crate::{
 /// What the nodes of one place have in common. It does not change when they are cut anew.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct PlaceKey {
+    /// Comes first, so that a partition which a plan adds leaves today's places with their numbers.
+    is_planned: bool,
     is_kept: bool,
     resource_kind: ResourceKind,
     reached_by: Vec<String>,
     taints: Vec<Taint>,
     has_one_profile: bool,
+    is_cut_on_demand: bool,
 }
 
 impl PlaceKey {
@@ -27,11 +30,13 @@ impl PlaceKey {
             None => Vec::new(),
         };
         Self {
+            is_planned: node.is_in_slice_partition(),
             is_kept: node.kept_for.is_some(),
             resource_kind: node.resource_kind,
             reached_by,
             taints: node.taints.clone(),
             has_one_profile: node.has_one_profile,
+            is_cut_on_demand: node.is_cut_on_demand,
         }
     }
 
@@ -153,6 +158,7 @@ fn empty_offer(node: &Node, devices: &DeviceGroup, place: Place) -> Offer {
         labels: node.labels.clone(),
         taints: node.taints.clone(),
         has_one_profile: node.has_one_profile,
+        is_cut_on_demand: node.is_cut_on_demand,
         kept_for: node.kept_for,
         ..Offer::default()
     }
@@ -176,7 +182,7 @@ fn add_devices(offer: &mut Offer, node: &Node, devices: &DeviceGroup) {
         offer.note.clone_from(&devices.note);
     }
     if !node.is_out {
-        offer.healthy += devices.count;
+        offer.healthy += devices.count - devices.tainted;
         offer.cpus = combine_known(offer.cpus, node.cpus, f64::max);
         offer.host_memory_mib = combine_known(offer.host_memory_mib, node.memory_mib, f64::max);
     }

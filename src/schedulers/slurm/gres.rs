@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::types::spelt;
 use crate::{
     error::{Error, Result},
-    formats::rollout::comments,
+    formats::rollout::{self, comments},
     hardware::FULL,
     model::{
         Site,
@@ -26,11 +26,8 @@ fn gres_type(site: &Site, node: &Node, devices: &DeviceGroup) -> String {
     devices.ask.clone()
 }
 
-/// Returns each of a node's types with its count. There are none for a node that the site lacks.
-fn counted_types(site: &Site, node: &PlannedNode) -> Vec<(String, usize)> {
-    let Some(listed) = site.node(&node.name) else {
-        return Vec::new();
-    };
+/// Returns each of a node's types with its count.
+fn counted_types(site: &Site, listed: &Node) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::new();
     for devices in &listed.devices {
         let may_be_slice = devices.profile.as_deref() != Some(FULL);
@@ -47,15 +44,16 @@ fn counted_types(site: &Site, node: &PlannedNode) -> Vec<(String, usize)> {
 
 /// Returns a node's line in slurm.conf. None for a node that the site lacks, or that has no GRES.
 fn node_line(plan: &Plan, site: &Site, node: &PlannedNode) -> Option<String> {
+    let listed = site.node(&node.name)?;
     let mut items = Vec::new();
-    for (gres_type, count) in counted_types(site, node) {
+    for (gres_type, count) in counted_types(site, listed) {
         if gres_type.is_empty() {
             items.push(format!("gpu:{count}"));
         } else {
             items.push(format!("gpu:{gres_type}:{count}"));
         }
     }
-    items.extend_from_slice(&site.node(&node.name)?.other_gres);
+    items.extend_from_slice(&listed.other_gres);
     let gres = items.join(",");
     if gres.is_empty() {
         return None;
@@ -67,80 +65,190 @@ fn node_line(plan: &Plan, site: &Site, node: &PlannedNode) -> Option<String> {
 }
 
 /// Slurm reads a name as a list of hosts even in quotes, so other characters cannot be kept as text.
-fn can_be_node_name(name: &str) -> bool {
+fn can_be_name(name: &str) -> bool {
     name.bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
         && !name.eq_ignore_ascii_case("default")
 }
 
-/// Returns what AccountingStorageTRES needs after `gres/gpu`: every type that exists before the plan or after it.
-fn tracked_types(plan: &Plan) -> String {
-    let mut types = BTreeSet::new();
+/// Returns the names of the GRES besides `gpu` that the site's nodes have, such as `shard`.
+fn other_gres_names(site: &Site) -> BTreeSet<&str> {
+    let items = site.nodes().iter().flat_map(|node| &node.other_gres);
+    items.filter_map(|item| item.split(':').next()).collect()
+}
+
+/// Returns what AccountingStorageTRES needs: every type of GPU that exists before the plan or after it, and the GRES by
+/// which jobs share a GPU.
+fn tracked_tres(plan: &Plan) -> String {
+    let mut names = BTreeSet::from(["gres/gpu".to_string()]);
     for site in [&plan.site_before, &plan.site_after] {
-        for node in &plan.nodes {
-            types.extend(
-                counted_types(site, node)
-                    .into_iter()
-                    .map(|(gres_type, _)| gres_type),
-            );
+        for node in site.nodes() {
+            for (gres_type, _) in counted_types(site, node) {
+                if !gres_type.is_empty() {
+                    names.insert(format!("gres/gpu:{gres_type}"));
+                }
+            }
         }
     }
-    types
-        .iter()
-        .filter(|gres_type| !gres_type.is_empty())
-        .map(|gres_type| format!(",gres/gpu:{gres_type}"))
-        .collect()
+    for name in other_gres_names(&plan.site_before) {
+        if name == "shard" || name == "mps" {
+            names.insert(format!("gres/{name}"));
+        }
+    }
+    names.iter().join(",")
 }
 
-/// The lines are comments if the plan made its nodes up.
-fn lines_after(plan: &Plan) -> String {
-    let lines = plan
-        .nodes
-        .iter()
-        .filter_map(|node| node_line(plan, &plan.site_after, node))
-        .collect_vec();
-    if plan.today_known {
-        lines.iter().map(|line| format!("{line}\n")).collect()
-    } else {
-        comments(&lines)
+/// The partition that a node moves to, and those that it leaves. None for a node that stays in its partitions.
+fn change_of_partition<'a>(
+    plan: &'a Plan,
+    node: &PlannedNode,
+) -> Option<(&'a String, &'a [String])> {
+    let after = plan.site_after.node(&node.name)?;
+    if !after.is_in_slice_partition() {
+        return None;
     }
+    let before = plan.site_before.node(&node.name)?;
+    Some((after.slice_partition.as_ref()?, &before.partitions))
 }
 
-/// Returns today's lines of the nodes that change, as comments.
-fn lines_to_go_back(plan: &Plan) -> String {
-    let lines = plan
-        .nodes
-        .iter()
-        .filter(|node| node.is_changed())
-        .filter_map(|node| node_line(plan, &plan.site_before, node))
-        .collect_vec();
-    if lines.is_empty() {
-        return String::new();
+/// Returns the line that defines each partition which the plan adds, with the limits of the one that it copies.
+fn partition_lines(plan: &Plan) -> Vec<String> {
+    let mut nodes_by_partition = BTreeMap::<&String, Vec<&str>>::new();
+    for node in plan.changed_nodes() {
+        if let Some((name, _)) = change_of_partition(plan, node) {
+            nodes_by_partition.entry(name).or_default().push(&node.name);
+        }
     }
-    format!("\n# To go back:\n{}", comments(&lines))
+    let mut lines = Vec::new();
+    for (name, nodes) in nodes_by_partition {
+        let mut words = vec![format!(
+            "PartitionName={name} Nodes={} Default=NO",
+            nodes.join(",")
+        )];
+        if let Some(partition) = plan.site_after.listing.partitions.get(name) {
+            words.extend_from_slice(&partition.settings);
+        }
+        lines.push(words.join(" "));
+    }
+    lines
+}
+
+/// Returns the steps around `edits` that give some nodes another layout: drain, cut, edit, restart and resume.
+fn recut(plan: &Plan, nodes: &[&PlannedNode], how_to_cut: &str, edits: Vec<String>) -> Vec<String> {
+    let names = nodes
+        .iter()
+        .map(|node| plan.name_in_commands(node))
+        .join(",");
+    let before = vec![
+        format!("scontrol update NodeName={names} State=DRAIN Reason=migtune"),
+        format!("Once `squeue -h -w {names}` prints nothing, {how_to_cut}."),
+    ];
+    let after = vec![
+        "Check each type with `slurmd -G`, since Slurm may detect 3g.40gb as 3g.39gb. Restart slurmctld and slurmd.".into(),
+        format!("scontrol update NodeName={names} State=RESUME"),
+    ];
+    [before, edits, after].concat()
+}
+
+/// Returns the steps that give one wave's nodes their new layouts.
+fn cut(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
+    let mut edits =
+        vec!["Put the lines below for these nodes into gres.conf and slurm.conf.".to_string()];
+    for node in nodes {
+        if let Some((new, old)) = change_of_partition(plan, node) {
+            let name = &node.name;
+            let old = old.join(" and ");
+            edits.push(format!(
+                "Take {name} out of the Nodes= of {old}, even where that says ALL or a NodeSet. It must be only in {new}."
+            ));
+        }
+    }
+    recut(
+        plan,
+        nodes,
+        "cut with `--output nvidia-smi` or `--output mig-parted`",
+        edits,
+    )
+}
+
+/// Returns the steps that give one wave's nodes today's layouts again.
+fn restore(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
+    let mut edits =
+        vec!["Give them their old lines in gres.conf, and these in slurm.conf:".to_string()];
+    for node in nodes {
+        edits.extend(node_line(plan, &plan.site_before, node).map(|line| format!("  {line}")));
+    }
+    for node in nodes {
+        if let Some((new, old)) = change_of_partition(plan, node) {
+            let name = &node.name;
+            let old = old.join(" and ");
+            edits.push(format!(
+                "Put {name} back into the Nodes= of {old}. Take it out of {new}, and delete that partition once it has no node."
+            ));
+        }
+    }
+    recut(plan, nodes, "go back with the same output", edits)
+}
+
+/// Returns the lines for gres.conf and slurm.conf. Those for nodes are comments if the plan made its nodes up.
+fn configuration(plan: &Plan) -> String {
+    let for_nodes = |lines: Vec<String>| {
+        if plan.today_known {
+            lines.iter().map(|line| format!("{line}\n")).collect()
+        } else {
+            comments(&lines)
+        }
+    };
+    let detect = |node| format!("NodeName={} AutoDetect=nvml", plan.name_in_commands(node));
+    let in_gres_conf = for_nodes(plan.changed_nodes().map(detect).collect());
+    let node_lines = plan
+        .changed_nodes()
+        .filter_map(|node| node_line(plan, &plan.site_after, node));
+    let in_slurm_conf = for_nodes(node_lines.chain(partition_lines(plan)).collect());
+    let gres_types = ["gpu"]
+        .into_iter()
+        .chain(other_gres_names(&plan.site_before))
+        .join(",");
+    let tracked = tracked_tres(plan);
+    format!(
+        "# gres.conf. These replace the nodes' lines for Name=gpu. Keep any others.\n{in_gres_conf}\n\
+         # slurm.conf. Keep the GRES types and TRES that you have today. Each Gres= goes on the node's own line.\n\
+         GresTypes={gres_types}\nAccountingStorageTRES={tracked}\n{in_slurm_conf}"
+    )
+}
+
+/// Fails if a node that changes, or a partition that it moves to, has a name that slurm.conf would read as more.
+fn check_names(plan: &Plan) -> Result<()> {
+    for node in plan.changed_nodes() {
+        let partition = change_of_partition(plan, node).map(|(name, _)| name);
+        for name in [&node.name].into_iter().chain(partition) {
+            if !can_be_name(name) {
+                return Err(Error::Input(format!(
+                    "{name:?} cannot be a Slurm node's or partition's name; use letters, digits, `.`, `_` and `-`"
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn write(plan: &Plan) -> Result<String> {
-    if let Some(node) = plan.nodes.iter().find(|node| !can_be_node_name(&node.name)) {
-        return Err(Error::Input(format!(
-            "{:?} cannot be a Slurm node's name; use letters, digits, `.`, `_` and `-`",
-            node.name
-        )));
+    check_names(plan)?;
+    let mut steps = rollout::heading(plan);
+    if plan.gpus_changed == 0 {
+        return Ok(comments(&steps));
     }
-    let tracked = tracked_types(plan);
-    let nodes = lines_after(plan);
-    let back = lines_to_go_back(plan);
-    Ok(format!(
-        "# Slurm does not cut GPUs. Wave by wave, apply `--output nvidia-smi` or `--output mig-parted`, change the nodes' lines,\n\
-         # and restart slurmctld and slurmd. Check each type with `slurmd -G` first: Slurm may detect 3g.40gb as 3g.39gb.\n\
-         # gres.conf\nAutoDetect=nvml\n\n\
-         # slurm.conf. Add each Gres= to the node's own line, and keep the TRES that you track today.\n\
-         GresTypes=gpu\nAccountingStorageTRES=gres/gpu{tracked}\n{nodes}{back}"
-    ))
+    steps.extend(rollout::forward(
+        plan,
+        |nodes| cut(plan, nodes),
+        "`sinfo -N -o '%N %R %G'` shows",
+    ));
+    steps.extend(rollout::back(plan, |nodes| restore(plan, nodes)));
+    Ok(format!("{}\n{}", comments(&steps), configuration(plan)))
 }
 
-/// Returns a warning if a plan adds slices to a partition that has whole GPUs today. Slurm gives a job that names no
-/// type any GPU of its partition, and a slice counts as one.
+/// Returns a warning if a plan adds slices to a partition that has whole GPUs today. No job there is known to ask for an
+/// untyped GPU, but one that did could get a slice.
 pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
     let with_whole_gpus: BTreeSet<_> = plan
         .site_before
@@ -153,7 +261,7 @@ pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
         .nodes
         .iter()
         .filter(|node| node.gpus.iter().any(|gpu| gpu.changed && gpu.mig_enabled))
-        .filter_map(|node| plan.site_before.node(&node.name))
+        .filter_map(|node| plan.site_after.node(&node.name))
         .flat_map(|node| &node.partitions)
         .collect();
     let names = with_whole_gpus.intersection(&with_new_slices).join(", ");
@@ -161,7 +269,7 @@ pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
         return None;
     }
     Some(format!(
-        "In {names}, a job that asks for an untyped `gpu:1` could then land on a slice. Have such jobs name a type, \
-         or move the cut nodes to a partition of their own"
+        "Every job in {names} must name a GPU type, since one that asks for `gpu:1` could get a slice. \
+         The plan sees such jobs only in sacct's column ReqTRES"
     ))
 }

@@ -230,6 +230,49 @@ fn gives_whole_nodes(partition: &ScontrolRecord) -> bool {
         || matches!(partition.get("Exclusive"), Some("NODE" | "TOPO"))
 }
 
+/// Returns the limits and defaults that a copy of a partition needs, as slurm.conf has them. One that is unset is left
+/// out, and so is one whose value slurm.conf could read as anything but a single value.
+fn settings(partition: &ScontrolRecord) -> Vec<String> {
+    const KEYS: [&str; 21] = [
+        "AllocNodes",
+        "AllowAccounts",
+        "AllowGroups",
+        "AllowQos",
+        "DenyAccounts",
+        "DenyQos",
+        "QoS",
+        "DefaultTime",
+        "MaxTime",
+        "MaxNodes",
+        "MaxCPUsPerNode",
+        "DefMemPerCPU",
+        "DefMemPerNode",
+        "MaxMemPerCPU",
+        "MaxMemPerNode",
+        "DisableRootJobs",
+        "ExclusiveUser",
+        "PriorityJobFactor",
+        "PriorityTier",
+        "PreemptMode",
+        "TRESBillingWeights",
+    ];
+    let is_plain = |setting: &String| {
+        setting
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"=,.:/_-+[]".contains(&byte))
+    };
+    let mut settings = Vec::new();
+    for key in KEYS {
+        if let Some(value) = partition.get(key) {
+            settings.push(format!("{key}={value}"));
+        }
+    }
+    // scontrol lists DefCpuPerGPU and DefMemPerGPU under one key.
+    settings.extend(partition.list("JobDefaults").into_iter().map(String::from));
+    settings.retain(is_plain);
+    settings
+}
+
 fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
     if !record.has("TotalNodes") {
         return Err("it lacks TotalNodes, so this is slurm.conf, or it is cut short".into());
@@ -260,6 +303,7 @@ fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
             .into_iter()
             .filter_map(billing_weight)
             .collect(),
+        settings: settings(record),
     })
 }
 

@@ -40,6 +40,9 @@ const OF_PARTITION: PointersByKey = &[
     ("MaxCPUsPerNode", &["/maximums/cpus_per_node"]),
     ("MaxMemPerNode", &["/maximums/partition_memory_per_node"]),
     ("MaxMemPerCPU", &["/maximums/partition_memory_per_cpu"]),
+    ("DefMemPerCPU", &["/defaults/partition_memory_per_cpu"]),
+    ("DefMemPerNode", &["/defaults/partition_memory_per_node"]),
+    ("QoS", &["/qos/assigned"]),
     ("JobDefaults", &["/defaults/job"]),
     ("AllowAccounts", &["/accounts/allowed"]),
     ("DenyAccounts", &["/accounts/deny"]),
@@ -74,9 +77,10 @@ fn record(entry: &Value, keys: PointersByKey) -> ScontrolRecord {
 
 fn partition(entry: &Value) -> ScontrolRecord {
     let mut record = record(entry, OF_PARTITION);
-    let minutes = text(&entry["maximums"]["time"]);
-    if !minutes.is_empty() {
-        record.set("MaxTime", format!("{minutes}m"));
+    for (key, limits) in [("MaxTime", "maximums"), ("DefaultTime", "defaults")] {
+        if let Ok(minutes) = text(&entry[limits]["time"]).parse::<u32>() {
+            record.set(key, format!("{}:{:02}:00", minutes / 60, minutes % 60));
+        }
     }
     record
 }

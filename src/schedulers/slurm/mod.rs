@@ -19,6 +19,7 @@ mod sacct_steps;
 mod squeue;
 mod states;
 mod types;
+pub(crate) mod untyped;
 
 use std::sync::LazyLock;
 
@@ -143,6 +144,7 @@ impl ListedNodes for Slurm {
 
     fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site) {
         types::spell_devices(cut, today, site);
+        untyped::move_if_cut(cut);
     }
 
     fn can_offer(&self, _: &Node, _: &Profile) -> bool {

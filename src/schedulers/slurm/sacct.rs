@@ -29,8 +29,8 @@ use crate::{
 
 pub(super) const SOURCE: &str = "sacct";
 pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
-    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,\
-    AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
+    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,\
+    Partition,QOS,AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
 
 /// Each job is held until the table ends, since a step of it may still come. This many take 900 MiB.
 const MOST_GPU_JOBS: usize = 1_400_000;
@@ -41,6 +41,8 @@ struct GrantedGpus<'a> {
     types: Vec<&'a str>,
     /// Whether the job had shards or an MPS share, and no GPU of its own. That counts as one device.
     is_shard: bool,
+    /// Whether the job asked for a GPU of any type. `types` then has only the one that it happened to get.
+    is_untyped_request: bool,
 }
 
 impl<'a> GrantedGpus<'a> {
@@ -54,6 +56,7 @@ impl<'a> GrantedGpus<'a> {
                         count: 1,
                         types: shards.types,
                         is_shard: true,
+                        is_untyped_request: false,
                     };
                 }
             }
@@ -62,6 +65,7 @@ impl<'a> GrantedGpus<'a> {
             count: gpus.count,
             types: gpus.types,
             is_shard: false,
+            is_untyped_request: row.asked_for_any_gpu(),
         }
     }
 
@@ -76,10 +80,11 @@ impl<'a> GrantedGpus<'a> {
         }
     }
 
-    /// None for shards, and unless the job had exactly one type.
+    /// The type that the job asked for. None for shards, for an untyped request, and for a job that had several types.
+    /// Without the column ReqTRES, a job is taken to have asked for the type that it had.
     fn gres_type(&self) -> Option<&'a str> {
         match self.types[..] {
-            [only] if !self.is_shard => Some(only),
+            [only] if !self.is_shard && !self.is_untyped_request => Some(only),
             _ => None,
         }
     }

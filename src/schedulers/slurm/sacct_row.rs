@@ -19,7 +19,7 @@ pub(super) struct SacctRow<'a> {
 /// What a job or a step was given of one kind of GRES.
 pub(super) struct GrantedGres<'a> {
     pub count: u32,
-    /// Empty if the job named no type, or if accounting does not track that type.
+    /// Empty if the devices have no type, or if accounting does not track that type.
     pub types: Vec<&'a str>,
 }
 
@@ -59,6 +59,14 @@ impl SacctRow<'_> {
         self.tres(column)
             .find(|(key, _)| *key == name)
             .map(|(_, value)| value)
+    }
+
+    /// Whether ReqTRES has GPUs and no type of GPU. False if the table lacks that column.
+    pub fn asked_for_any_gpu(&self) -> bool {
+        let names_a_type = self
+            .tres("reqtres")
+            .any(|(name, _)| name.starts_with("gres/gpu:"));
+        self.tres_value("reqtres", "gres/gpu").is_some() && !names_a_type
     }
 
     /// Reads one GRES from AllocTRES. `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device, so the typed counts are

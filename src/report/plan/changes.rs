@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{
-    requests,
-    words::{word, would_do_but},
-};
 use crate::{
     decision::SizedWorkload,
     model::{Reason, Site, plan::Plan},
+    report::{
+        requests,
+        words::{word, would_do_but},
+    },
     usage::DecidedWorkload,
 };
 
