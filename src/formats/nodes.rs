@@ -53,8 +53,10 @@ struct GpuEntry {
 }
 
 /// The keys that a plan has for a GPU beyond its layout. They are allowed, and ignored.
-const FROM_A_PLAN: [&str; 8] = [
+const FROM_A_PLAN: [&str; 10] = [
     "used",
+    "not_needed",
+    "left_as_is",
     "reserved",
     "changed",
     "today",

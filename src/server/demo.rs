@@ -7,7 +7,7 @@ use crate::{
     hardware::FULL,
     history::RecorderCursor,
     model::{
-        Run,
+        Outcome, Run,
         llm::{Engine, LlmServer},
         period::DAY_MS,
     },
@@ -48,13 +48,17 @@ fn llm_server(workload: &str) -> Option<LlmServer> {
     }
 }
 
-/// Adds what the node's readings cannot show: a team, an LLM engine's own figures, and one workload's move to a slice.
+/// Adds what the node's readings cannot show: a team, how a job ended, an LLM engine's own figures, and one workload's
+/// move to a slice.
 fn add_past(run: &mut Run, now: i64) {
     let team = match run.scheduler.as_deref() {
         Some("slurm") => "research",
         _ => "product",
     };
     run.team = Some(team.into());
+    if run.outcome == Outcome::Unknown {
+        run.outcome = Outcome::Ok;
+    }
     run.llm = llm_server(&run.workload).map(|server| server.to_string().into());
 
     let moved_at = now - 5 * DAY_MS;

@@ -259,9 +259,16 @@ fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_
             "runs.csv",
             format!("{HEADER}{}", untidy::rows(&workloads, &site).concat()),
         );
-        let plan = desk
-            .write("before.txt", site.listing())
-            .json(&format!("plan runs.csv --nodes before.txt --moves {moves}"));
+        let command = format!("plan runs.csv --nodes before.txt --moves {moves}");
+        let plan = desk.write("before.txt", site.listing()).json(&command);
+        if plan["verdict"]
+            .as_str()
+            .unwrap()
+            .contains("the replay does not match")
+        {
+            // Such a plan counts on nothing.
+            return Ok(());
+        }
         let counted_on = by_workload(
             &plan["request_changes"],
             |change| change["moved_by"] == "policy",
@@ -269,7 +276,11 @@ fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_
         );
 
         let scheduler = site.scheduler();
-        desk.write("after.txt", site.recut(&plan).listing());
+        desk.write(
+            "after.txt",
+            site.recut(&plan, &desk.ok(&format!("{command} --output slurm")))
+                .listing(),
+        );
         let policy = desk.json(&format!(
             "policy runs.csv --nodes after.txt --for {scheduler} --mode apply"
         ));
@@ -300,7 +311,7 @@ fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_
         }
         Ok(())
     };
-    TestRunner::new(seeded(3, 24)).run(&cases, check).unwrap();
+    TestRunner::new(seeded(3, 40)).run(&cases, check).unwrap();
     assert!(moves_after_a_recut.get() > 20, "{moves_after_a_recut:?}");
 }
 
@@ -371,8 +382,12 @@ fn under_single_kueue_and_jupyterhub_ask_for_the_resource_that_will_exist() {
             let text = desk.ok(&format!("{plan} {format}"));
             assert!(!text.contains("nvidia.com/mig-"), "{text}");
             assert!(text.contains("nvidia.com/gpu"), "{text}");
-            assert!(text.contains("migtune/gpu=a100-40gb-1g-5gb\n"), "{text}");
-            assert!(text.contains("migtune/gpu=a100-40gb\n"), "{text}");
+            for label in ["a100-40gb-1g-5gb", "a100-40gb"] {
+                assert!(
+                    text.contains(&json!({"migtune/gpu": label}).to_string()),
+                    "{text}"
+                );
+            }
         }
     }
 }
@@ -522,8 +537,8 @@ fn kueue_flavours_of_one_resource_have_the_label_that_the_request_lines_select()
     let text = desk
         .ok("plan --demand 1g.5gb=3,full=1 --strategy single --nodes nodes.json --output kueue");
     for wanted in [
-        r#"{migtune/gpu: "a100-40gb", nvidia.com/gpu.product: "NVIDIA-A100-SXM4-40GB"}"#,
-        r#"{migtune/gpu: "a100-40gb-1g-5gb", nvidia.com/gpu.product: "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}"#,
+        r#"{"nvidia.com/gpu.product":"NVIDIA-A100-SXM4-40GB"}"#,
+        r#"{"nvidia.com/gpu.product":"NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}"#,
         "needs a nodeSelector",
     ] {
         assert!(text.contains(wanted), "{text}");

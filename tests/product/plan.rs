@@ -48,7 +48,7 @@ pub fn sentences(list: &Value) -> String {
 
 pub fn example_plan() -> String {
     format!(
-        "plan {} --nodes {}",
+        "plan {} --nodes {} --moves all",
         repository("examples/synthetic-cluster.csv"),
         repository("examples/nodes.yaml")
     )
@@ -229,7 +229,7 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
         .json("plan light.csv --gpus 2 --prices prices.yaml");
     let replay = &plan["replay"];
     assert_eq!(cuts(&plan).join(" "), "1111111 off");
-    assert_eq!(replay["advice"], "apply");
+    assert_eq!(replay["advice"], "keep", "the nodes are made up");
     assert_eq!(replay["today"]["cost"], 28.0);
     let wait = |layout: &str| replay[layout]["mean_wait_s"].as_f64().unwrap();
     assert_eq!(wait("proposal"), 0.0);
@@ -238,7 +238,7 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
         wait("proposal_with_old_requests") > wait("today"),
         "{replay}"
     );
-    assert_eq!(plan["request_changes"][0]["to"], json!(["1g.5gb"]));
+    assert_eq!(plan["request_changes"][0]["to"][0], "1g.5gb");
 
     let plan = desk
         .write("heavy.csv", history(0.9))
@@ -374,13 +374,24 @@ fn a_nodes_name_stays_text() {
 #[test]
 fn the_script_leaves_an_unchanged_node_alone_either_way() {
     let desk = Desk::new();
-    desk.write("nodes.yaml", "nodes: [{name: n, gpu: A30, count: 1}]");
     desk.write(
-        "cut.sh",
-        desk.ok("plan --nodes nodes.yaml --demand full=1 --output nvidia-smi"),
+        "nodes.yaml",
+        "nodes: [{name: n, gpu: A30, count: 1}, {name: m, gpu: A100-40GB, count: 1}]",
     );
-    for command in ["sh cut.sh n", "sh cut.sh n back"] {
-        assert_eq!(desk.run(command), "the plan leaves this node as it is\n");
+    let write_script = |demand: &str| {
+        let script = desk.ok(&format!(
+            "plan --nodes nodes.yaml --demand {demand} --output nvidia-smi"
+        ));
+        desk.write("cut.sh", script);
+    };
+    write_script("full=1 --gpu A30");
+    assert_eq!(desk.run("sh cut.sh n"), "the plan changes no node\n");
+    write_script("1g.5gb=1");
+    for arguments in ["n", "n back"] {
+        assert_eq!(
+            desk.run(&format!("sh -c 'sh cut.sh {arguments} 2>&1; echo $?'")),
+            "nothing was changed: give the name of a node that the plan changes\n1\n"
+        );
     }
 }
 

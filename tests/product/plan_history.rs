@@ -1,11 +1,13 @@
 //! Plans from a history, and how they are rolled out. All runs are made up.
 
+use chrono::DateTime;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{
     plan::{cuts, sentences},
     recommend::assert_golden,
-    support::{Desk, repository, shared},
+    support::{Desk, queue::Queue, repository, shared},
 };
 
 const HEADER: &str =
@@ -27,6 +29,32 @@ fn desk(runs: &[String], nodes: &str) -> Desk {
     desk
 }
 
+/// A desk whose `runs` were submitted at their dates, and then waited their turn for `gpus` whole GPUs.
+fn queueing_desk(runs: &[String], nodes: &str, gpus: usize) -> Desk {
+    let mut queue = Queue::for_devices(gpus);
+    let all = runs.concat();
+    let mut rows = HEADER.replace("started_at", "submitted_at,started_at");
+    for row in all.lines().sorted_by_key(|row| row.rsplit(',').next()) {
+        let cells = row.split(',').collect_vec();
+        let [_, _, profile, duration_s, _, _, gpu_count, _, date] = cells[..] else {
+            panic!("{row}");
+        };
+        let submitted = DateTime::parse_from_rfc3339(&format!("{date}T00:00:00Z")).unwrap();
+        let mut started = submitted.timestamp();
+        if profile == "full" {
+            started = queue.start(
+                started,
+                duration_s.parse().unwrap(),
+                gpu_count.parse().unwrap(),
+            );
+        }
+        rows += &format!("{row},{started}\n");
+    }
+    let desk = desk(&[], nodes);
+    desk.write("runs.csv", rows);
+    desk
+}
+
 const PLAN: &str = "plan runs.csv --gpu A100-40GB --nodes nodes.yaml";
 const TWO_NODES: &str = "{name: a, count: 2}, {name: b, count: 2}";
 
@@ -36,9 +64,10 @@ fn wait(plan: &Value, case: &str) -> f64 {
 
 #[test]
 fn it_cuts_no_more_than_ends_the_waiting_and_moves_requests_only_then() {
-    let plan = desk(
-        &[daily("light", 0.005, 1, 7), daily("heavy", 0.9, 1, 2)],
+    let plan = queueing_desk(
+        &[daily("u/light", 0.005, 1, 7), daily("u/heavy", 0.9, 1, 2)],
         TWO_NODES,
+        4,
     )
     .json(PLAN);
     assert_eq!(cuts(&plan).join(" "), "1111111 off off off");
@@ -46,7 +75,7 @@ fn it_cuts_no_more_than_ends_the_waiting_and_moves_requests_only_then() {
     assert!(wait(&plan, "today") > 0.0);
     assert_eq!(wait(&plan, "proposal"), 0.0);
     assert_eq!(plan["optimal"], false);
-    let light = json!({"workload": "light", "gpu": "A100-40GB", "from": "full", "to": "1g.5gb"});
+    let light = json!({"workload": "u/light", "gpu": "A100-40GB", "from": "full", "to": "1g.5gb", "moved_by": "policy"});
     let wave = json!({"move_first": [], "nodes": ["a"], "paused": [], "offers": ["1g.5gb", "full"], "then_move": [light]});
     assert_eq!(plan["rollout"], json!([wave]));
 }
@@ -71,7 +100,9 @@ fn today_is_replayed_as_it_is_whatever_the_plan_is_told() {
             "{order}"
         );
     }
-    let single = desk.json(&format!("{PLAN} --strategy single"));
+    let without_owners = desk.json(&format!("{PLAN} --strategy single"));
+    assert_eq!(without_owners["replay"]["advice"], "keep");
+    let single = desk.json(&format!("{PLAN} --strategy single --moves all"));
     assert_eq!(cuts(&single).join(" "), "off off off");
     assert_eq!(single["unplaced"], json!([]));
     assert_eq!(
@@ -97,10 +128,10 @@ fn an_assumed_fleet_lets_a_rare_wide_job_run_beside_a_long_session() {
 
 #[test]
 fn a_job_of_several_gpus_keeps_a_node_whole() {
-    let runs = [daily("light", 0.005, 1, 14), daily("wide", 0.9, 4, 1)];
-    let plan = desk(&runs, "{name: a, count: 4}, {name: b, count: 2}").json(PLAN);
+    let runs = [daily("u/light", 0.005, 1, 14), daily("u/wide", 0.9, 4, 1)];
+    let plan = queueing_desk(&runs, "{name: a, count: 4}, {name: b, count: 2}", 6).json(PLAN);
     assert_eq!(cuts(&plan).join(" "), "off off off off 1111111 1111111");
-    let alone = desk(&runs, "{name: a, count: 4}").json(PLAN);
+    let alone = queueing_desk(&runs, "{name: a, count: 4}", 4).json(PLAN);
     assert_eq!(alone["replay"]["advice"], "keep");
     assert_eq!(alone["gpus_changed"], 0);
     assert_eq!(
@@ -112,7 +143,7 @@ fn a_job_of_several_gpus_keeps_a_node_whole() {
 #[test]
 fn the_fewest_gpus_keep_todays_waits_and_are_what_is_replayed() {
     let desk = desk(
-        &[daily("light", 0.005, 1, 7), daily("heavy", 0.9, 1, 1)],
+        &[daily("u/light", 0.005, 1, 7), daily("u/heavy", 0.9, 1, 1)],
         "{name: a, count: 8}",
     );
     let plan = desk.json(&format!("{PLAN} --goal gpus"));
@@ -129,7 +160,7 @@ fn the_fewest_gpus_keep_todays_waits_and_are_what_is_replayed() {
 fn only_firm_advice_for_what_will_run_again_changes_a_request() {
     let once = "once,A100-40GB,full,7200,0.005,900,1,slurm,2026-01-01\n".to_string();
     let brief = daily("brief", 0.005, 1, 1).replace("3600", "60");
-    let plan = desk(
+    let plan = queueing_desk(
         &[
             daily("small", 0.005, 1, 4),
             daily("large", 0.005, 1, 9),
@@ -137,8 +168,9 @@ fn only_firm_advice_for_what_will_run_again_changes_a_request() {
             brief,
         ],
         TWO_NODES,
+        4,
     )
-    .json(PLAN);
+    .json(&format!("{PLAN} --moves all"));
     let moved: Vec<_> = plan["request_changes"]
         .as_array()
         .unwrap()
@@ -150,7 +182,7 @@ fn only_firm_advice_for_what_will_run_again_changes_a_request() {
 
 #[test]
 fn a_proposal_is_replayed_as_it_is_given() {
-    let desk = desk(&[daily("light", 0.005, 1, 8)], TWO_NODES);
+    let desk = queueing_desk(&[daily("u/light", 0.005, 1, 8)], TWO_NODES, 4);
     desk.write(
         "mine.yaml",
         "nodes: [{name: b, gpus: [{instances: [3g.20gb, 3g.20gb]}, {instances: [3g.20gb, 3g.20gb]}]}]",
@@ -190,7 +222,7 @@ fn made_up_nodes_are_in_no_command_that_could_run() {
 
 #[test]
 fn a_slurm_plan_says_nothing_of_kubernetes() {
-    let text = desk(&[daily("light", 0.005, 1, 7)], TWO_NODES).ok(PLAN);
+    let text = queueing_desk(&[daily("u/light", 0.005, 1, 7)], TWO_NODES, 4).ok(PLAN);
     assert!(text.contains("slurm"), "{text}");
     assert!(!text.contains("Kubernetes"), "{text}");
     assert!(!text.contains("gpu-operator"), "{text}");
@@ -212,7 +244,7 @@ fn the_strategy_single_comes_last_and_every_label_is_in_the_config_map() {
     let labels: Vec<_> = text
         .split("mig.config=")
         .skip(1)
-        .map(|rest| rest.lines().next().unwrap())
+        .map(|rest| rest.split('\'').next().unwrap())
         .collect();
     assert!(!labels.is_empty(), "{text}");
     for label in labels {
@@ -274,10 +306,11 @@ fn shared_large_queue_ends_no_later_than_longest_first() {
 }
 
 #[test]
-fn moves_policy_counts_on_no_owner_and_all_says_what_happens_without_them() {
-    let desk = desk(
+fn a_plan_counts_on_no_owner_by_default_and_moves_all_says_what_happens_without_them() {
+    let desk = queueing_desk(
         &[daily("u/fit", 0.005, 1, 4), daily("u/run.sh", 0.005, 1, 9)],
         TWO_NODES,
+        4,
     );
     let movers = |plan: &Value| -> Vec<_> {
         plan["request_changes"]
@@ -287,22 +320,26 @@ fn moves_policy_counts_on_no_owner_and_all_says_what_happens_without_them() {
             .map(|change| change["moved_by"].clone())
             .collect()
     };
-    let all = desk.json(PLAN);
-    let policy = desk.json(&format!("{PLAN} --moves policy"));
+    let all = desk.json(&format!("{PLAN} --moves all"));
+    let policy = desk.json(PLAN);
+    let with_owners = &policy["replay"]["with_owners"];
+    assert_eq!(with_owners["owners"], 1);
+    assert_eq!(with_owners["proposal"], all["replay"]["proposal"]);
     assert_eq!(movers(&all), vec![json!("owner"), json!("policy")]);
     assert_eq!(movers(&policy), vec![json!("policy")]);
     assert!(wait(&all, "proposal_with_policy_only") > wait(&policy, "proposal"));
     assert!(wait(&policy, "proposal") < wait(&policy, "today"));
-    let table = desk.ok(PLAN);
+    let table = desk.ok(&format!("{PLAN} --moves all"));
     let (head, _) = table.split_once("\n\n").unwrap();
     assert_golden("plan.head-with-owners-to-move.txt", head);
 }
 
 #[test]
 fn a_plan_that_the_time_limit_ends_says_so_and_agrees_with_its_table() {
-    let desk = desk(
-        &[daily("light", 0.005, 1, 300), daily("heavy", 0.9, 1, 9)],
+    let desk = queueing_desk(
+        &[daily("u/light", 0.005, 1, 300), daily("u/heavy", 0.9, 1, 9)],
         "{name: a, count: 80}",
+        80,
     );
     for (limit, is_hit) in [("1ms", true), ("10min", false)] {
         let plan = desk.json(&format!("{PLAN} --goal waits --time-limit {limit}"));
@@ -323,16 +360,18 @@ fn a_gpu_is_not_called_unneeded_while_a_job_asks_for_its_slices() {
 #[test]
 fn no_policy_is_counted_on_for_jobs_that_no_scheduler_starts() {
     for (scheduler, mover) in [("slurm", "policy"), ("process", "owner")] {
-        let desk = desk(
-            &[daily("ann/light", 0.005, 1, 7).replace("slurm", &format!("{scheduler},ok"))],
-            TWO_NODES,
-        );
+        let desk = queueing_desk(&[daily("ann/light", 0.005, 1, 7)], TWO_NODES, 4);
         desk.write(
             "runs.csv",
             desk.read("runs.csv")
-                .replace("scheduler,", "scheduler,outcome,"),
+                .replace("scheduler,", "scheduler,outcome,")
+                .replace("slurm", &format!("{scheduler},ok")),
         );
-        assert_eq!(desk.json(PLAN)["request_changes"][0]["moved_by"], mover);
+        let plan = desk.json(PLAN);
+        assert_eq!(plan["request_changes"][0]["moved_by"], mover);
+        let verdict = plan["verdict"].as_str().unwrap();
+        assert!(verdict.starts_with("Apply this plan only if"), "{verdict}");
+        assert!(verdict.contains(mover), "{verdict}");
     }
 }
 
@@ -382,20 +421,22 @@ fn a_quiet_model_keeps_its_gpus_beside_a_busy_one() {
         ))
     };
     assert_eq!(plan("--time-limit 1s")["gpus_used"], 5);
-    assert_golden(
-        "plan.cautions-with-a-model-left-out.txt",
-        &sentences(&plan("--gpu A30")["cautions"]),
-    );
+    let for_one_model = plan("--gpu A30");
+    let other_gpu = &for_one_model["nodes"][1]["gpus"][0];
+    assert_eq!(other_gpu["left_as_is"], "other-model");
+    assert_eq!(other_gpu["not_needed"], false);
 }
 
 #[test]
 fn a_one_off_job_is_told_to_move_if_its_slices_go() {
     let once = "once,A100-40GB,1g.5gb,3600,0.5,900,1,slurm,2026-02-25\n";
-    let desk = desk(
+    let desk = queueing_desk(
         &[daily("heavy", 0.9, 1, 4), once.into()],
         "{name: a, gpus: [{}, {instances: [1g.5gb]}]}",
+        1,
     );
-    let plan = desk.json(PLAN);
+    assert_eq!(cuts(&desk.json(PLAN)).join(" "), "off 1");
+    let plan = desk.json(&format!("{PLAN} --moves all"));
     assert_eq!(cuts(&plan).join(" "), "off off");
     assert_eq!(plan["request_changes"][0]["workload"], "once");
 }

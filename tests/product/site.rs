@@ -286,7 +286,16 @@ fn a_jobs_node_tells_its_model_and_the_history_spells_its_type_without_a_listing
 fn a_plan_cuts_only_open_nodes_spells_their_types_and_says_what_it_cannot_know() {
     let busy = |n: u32| a100(&format!("u{n}/fit"), 15_000, "cs,gpu,86400,4");
     let desk = desk(&(0..9).map(busy).collect::<Vec<_>>());
-    let plan = desk.json("plan runs.csv --nodes slurm.txt");
+    // The jobs named their type, and waited their turn for the eight whole GPUs.
+    let mut runs = HEADER.replace("started_at", "submitted_at,started_at,gres_type");
+    for row in desk.read("runs.csv").lines().skip(1) {
+        let date = row.rsplit(',').next().unwrap();
+        let hour = if row.starts_with("u8/") { 1 } else { 0 };
+        runs += &format!("{row}T00:00:00Z,{date}T0{hour}:00:00Z,a100\n");
+    }
+    let plan = desk
+        .write("runs.csv", runs)
+        .json("plan runs.csv --nodes slurm.txt");
     let names: Vec<_> = plan["nodes"]
         .as_array()
         .unwrap()

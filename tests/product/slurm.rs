@@ -59,7 +59,7 @@ fn slurm_accepts_a_plans_lines() {
                   for gres in 2g.20gb:1 a100:1; do sbatch --hold --parsable --gres=gpu:$gres --wrap true; done\n\
                   sacctmgr -nP show tres format=name | grep -c gpu";
     let printed = in_cluster(desk.write("gres.conf", gres), nodes, script);
-    let expected: String = lines
+    let expected: String = nodes
         .lines()
         .filter_map(|line| Some(line.strip_prefix("NodeName=")?.replace("Gres=", "") + "\n"))
         .collect();

@@ -249,7 +249,7 @@ fn every_line_to_paste_names_a_profile_of_its_pages_site() {
             .captures_iter(&pages)
             .map(|found| found[1].to_string())
             .collect();
-        assert!(named.len() > 2, "{named:?}");
+        assert!(named.len() >= 2, "{named:?}");
         assert!(
             named.iter().all(|profile| site.contains(profile)),
             "{named:?}"

@@ -92,7 +92,7 @@ fn likely_cause(mismatch: &ReplayMismatch, site: &Site, unlisted_nodes: &BTreeSe
             .any(|offer| offer.healthy < offer.count)
         {
             return "The likely cause is that nodes were out of service, which the replay counts as back. \
-                    Plan again when they are, or take them out of the listing"
+                    Plan again once they are back, or take them out of the listing"
                 .into();
         }
         return format!(

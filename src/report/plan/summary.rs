@@ -211,7 +211,9 @@ pub(crate) fn warnings(plan: &Plan) -> Vec<String> {
         warnings
             .push("The time limit ended the search, so a longer one may find a better plan".into());
     }
-    warnings.extend(who_must_move(plan));
+    if !plan.is_replay_in_doubt() {
+        warnings.extend(who_must_move(plan));
+    }
     if let Some(replay) = &plan.replay
         && let Some(gain) = &replay.with_owners
     {

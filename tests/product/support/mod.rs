@@ -4,6 +4,7 @@ pub mod mock;
 pub mod node;
 pub mod postgres;
 pub mod prometheus;
+pub mod queue;
 pub mod untidy;
 
 use std::{

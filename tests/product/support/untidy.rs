@@ -1,11 +1,16 @@
-//! Made-up sites with quotas, drained nodes, closed partitions and unsettled types, and made-up jobs on them.
+//! Made-up sites with two GPU models, quotas, drained and sleeping nodes, closed partitions and unsettled types, and
+//! made-up jobs on them.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::queue::Queue;
+
 pub const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,scheduler,job_id,\
-    submitted_at,started_at,partition,policy,name_from,power_w,idle_s\n";
+    submitted_at,started_at,partition,policy,name_from,power_w,idle_s,gres_type\n";
 /// 2026-03-01, in epoch seconds.
 pub const FIRST_DAY: i64 = 1_772_323_200;
 pub const DAYS: i64 = 8;
@@ -15,14 +20,48 @@ const DAY: i64 = 86_400;
 pub enum Trouble {
     None,
     Drained,
+    /// Powered down by Slurm, which wakes it for a job. Kubernetes has no such state.
+    Sleeping,
     /// In a partition that is down or only for one account, or behind a taint.
     Closed,
     /// Its devices have a name that says no model or size.
     Unsettled,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Model {
+    pub name: &'static str,
+    product: &'static str,
+    whole_type: &'static str,
+    slice_prefix: &'static str,
+    layouts: [&'static str; 4],
+}
+
+const A100: Model = Model {
+    name: "A100-40GB",
+    product: "NVIDIA-A100-SXM4-40GB",
+    whole_type: "nvidia_a100-sxm4-40gb",
+    slice_prefix: "nvidia_a100_",
+    layouts: [
+        "full",
+        "full",
+        "3g.20gb 2g.10gb 1g.5gb 1g.5gb",
+        "3g.20gb 3g.20gb",
+    ],
+};
+const A30: Model = Model {
+    name: "A30",
+    product: "NVIDIA-A30",
+    whole_type: "nvidia_a30",
+    slice_prefix: "nvidia_a30_",
+    layouts: ["full", "full", "full", "2g.12gb 1g.6gb 1g.6gb"],
+};
+
 #[derive(Debug, Clone)]
 pub struct Node {
+    pub model: Model,
+    /// Its partition on Slurm.
+    pub partition: String,
     /// Each GPU's profiles.
     pub gpus: Vec<Vec<String>>,
     pub trouble: Trouble,
@@ -31,7 +70,9 @@ pub struct Node {
 #[derive(Debug, Clone)]
 pub struct Site {
     pub is_slurm: bool,
-    /// The first is whole and well, and the jobs ran there.
+    /// Slurm: whether jobs name a GPU type.
+    pub is_typed: bool,
+    /// The first has whole GPUs, and is open to all.
     pub nodes: Vec<Node>,
     /// Kubernetes: how many of each slice the namespace `ann` may have.
     pub quota: usize,
@@ -40,48 +81,60 @@ pub struct Site {
 const SLICES: [&str; 5] = ["1g.5gb", "1g.10gb", "2g.10gb", "3g.20gb", "4g.20gb"];
 
 fn node() -> impl Strategy<Value = Node> {
-    let layouts = vec![
-        "full",
-        "full",
-        "3g.20gb 2g.10gb 1g.5gb 1g.5gb",
-        "3g.20gb 3g.20gb",
-    ];
-    let troubles = vec![
-        Trouble::None,
-        Trouble::None,
-        Trouble::Drained,
-        Trouble::Closed,
-        Trouble::Unsettled,
-    ];
-    let gpu =
-        prop::sample::select(layouts).prop_map(|layout| layout.split(' ').map_into().collect());
-    (
-        prop::collection::vec(gpu, 1..3),
-        prop::sample::select(troubles),
-    )
-        .prop_map(|(gpus, trouble)| Node { gpus, trouble })
+    use Trouble::*;
+    let trouble =
+        prop::sample::select(vec![None, None, None, Drained, Sleeping, Closed, Unsettled]);
+    let model = prop::sample::select(vec![A100, A100, A30]);
+    let layouts = prop::collection::vec(0..4_usize, 1..3);
+    (model, layouts, trouble, any::<bool>()).prop_map(|(model, layouts, trouble, is_other)| {
+        let partition = match (trouble, is_other) {
+            (Closed, false) => "owned",
+            (Closed, true) => "down",
+            (_, false) => "gpu",
+            (_, true) => "more",
+        };
+        let profiles = |layout: usize| model.layouts[layout].split(' ').map_into().collect();
+        Node {
+            model,
+            partition: partition.into(),
+            gpus: layouts.into_iter().map(profiles).collect(),
+            trouble,
+        }
+    })
 }
 
 pub fn site() -> impl Strategy<Value = Site> {
-    (
-        any::<bool>(),
-        prop::collection::vec(node(), 1..4),
-        0..4_usize,
-    )
-        .prop_map(|(is_slurm, others, quota)| {
+    use Trouble::*;
+    let of_first = prop::sample::select(vec![
+        None, None, None, None, None, Drained, Sleeping, Unsettled,
+    ]);
+    let others = prop::collection::vec(node(), 1..5);
+    (any::<[bool; 2]>(), of_first, others, 0..4_usize).prop_map(
+        |([is_slurm, is_typed], trouble, others, quota)| {
             let first = Node {
+                model: A100,
+                partition: "gpu".into(),
                 gpus: vec![vec!["full".into()]; 3],
-                trouble: Trouble::None,
+                trouble,
             };
             Site {
                 is_slurm,
+                is_typed,
                 nodes: [vec![first], others].concat(),
                 quota,
             }
-        })
+        },
+    )
 }
 
 impl Node {
+    /// Whether the node has a device of this profile that a job with no selector or account could get.
+    pub fn offers(&self, model: &str, profile: &str) -> bool {
+        self.model.name == model
+            && self.trouble != Trouble::Closed
+            && self.gpus.iter().flatten().any(|own| own == profile)
+    }
+
     fn counts(&self) -> Vec<(usize, &String)> {
         self.gpus
             .iter()
@@ -94,9 +147,9 @@ impl Node {
     fn in_scontrol(&self, number: usize) -> String {
         let kind = |profile: &str| {
             if profile == "full" {
-                "nvidia_a100-sxm4-40gb".into()
+                self.model.whole_type.into()
             } else {
-                format!("nvidia_a100_{profile}")
+                format!("{}{profile}", self.model.slice_prefix)
             }
         };
         let gres = match self.trouble {
@@ -108,19 +161,16 @@ impl Node {
                 .join(","),
         };
         let features = if self.trouble == Trouble::Unsettled {
-            "(null)"
+            "(null)".into()
         } else {
-            "a100-40gb"
+            self.model.name.to_lowercase()
         };
-        let state = if self.trouble == Trouble::Drained {
-            "IDLE+DRAIN"
-        } else {
-            "IDLE"
+        let state = match self.trouble {
+            Trouble::Drained => "IDLE+DRAIN",
+            Trouble::Sleeping => "IDLE+POWERED_DOWN",
+            _ => "IDLE",
         };
-        let partition = match self.trouble {
-            Trouble::Closed => ["owned", "down"][number % 2],
-            _ => ["gpu", "more"][number % 2],
-        };
+        let partition = &self.partition;
         format!(
             "NodeName=n{number} CPUTot=64 AvailableFeatures={features} ActiveFeatures={features} Gres={gres} \
              RealMemory=512000 State={state} Partitions={partition}\n"
@@ -142,7 +192,7 @@ impl Node {
             .collect();
         let labels = match self.trouble {
             Trouble::Unsettled => json!({}),
-            _ => json!({"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB"}),
+            _ => json!({"nvidia.com/gpu.product": self.model.product}),
         };
         let spec = match self.trouble {
             Trouble::Drained => json!({"unschedulable": true}),
@@ -164,13 +214,18 @@ impl Site {
     pub fn listing(&self) -> String {
         let nodes = self.nodes.iter().enumerate();
         if self.is_slurm {
-            let partitions = [
+            let mut partitions = vec![
                 ("gpu", "ALL", "YES", "UP"),
                 ("more", "ALL", "NO", "UP"),
                 ("owned", "x", "NO", "UP"),
                 ("down", "ALL", "NO", "DOWN"),
             ];
-            let partitions = partitions.map(|(name, accounts, default, state)| {
+            for node in &self.nodes {
+                if partitions.iter().all(|(name, ..)| *name != node.partition) {
+                    partitions.push((&node.partition, "ALL", "NO", "UP"));
+                }
+            }
+            let partitions = partitions.into_iter().map(|(name, accounts, default, state)| {
                 format!(
                     "PartitionName={name} AllowGroups=ALL AllowAccounts={accounts} AllowQos=ALL Default={default} \
                      MaxTime=3-00:00:00 PriorityTier=1 PreemptMode=OFF State={state} TotalNodes=1\n"
@@ -195,8 +250,14 @@ impl Site {
         json!({"kind": "List", "items": items.collect_vec()}).to_string()
     }
 
-    /// With the layouts of a plan's JSON.
-    pub fn recut(mut self, plan: &Value) -> Self {
+    /// With the layouts of a plan's JSON, and the partitions that its `--output slurm` defines.
+    pub fn recut(mut self, plan: &Value, slurm_lines: &str) -> Self {
+        let definition = regex::Regex::new(r"(?m)^PartitionName=(\S+) Nodes=(\S+)").unwrap();
+        for found in definition.captures_iter(slurm_lines) {
+            for name in found[2].split(',') {
+                self.nodes[name[1..].parse::<usize>().unwrap()].partition = found[1].into();
+            }
+        }
         for node in plan["nodes"].as_array().unwrap() {
             let number: usize = node["name"].as_str().unwrap()[1..].parse().unwrap();
             let profiles = |gpu: &Value| {
@@ -220,6 +281,23 @@ impl Site {
         }
         self
     }
+
+    /// Whether the site's jobs could be given this node. They are all submitted to the partition `gpu`.
+    pub fn is_submitted_to(&self, node: &Node) -> bool {
+        node.trouble != Trouble::Closed && (!self.is_slurm || node.partition == "gpu")
+    }
+
+    /// The whole GPUs of a model on which the site's jobs ran, before any node was drained.
+    fn whole_gpus(&self, model: Model) -> usize {
+        let nodes = self
+            .nodes
+            .iter()
+            .filter(|node| node.model == model && self.is_submitted_to(node));
+        nodes
+            .flat_map(|node| &node.gpus)
+            .filter(|profiles| *profiles == &["full"])
+            .count()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -239,6 +317,8 @@ pub enum Habit {
 #[derive(Debug, Clone)]
 pub struct Workload {
     habit: Habit,
+    /// It runs on an A100 if the site has no whole GPU of this model.
+    model: Model,
     hours: i64,
     busy: f64,
     memory_mib: u32,
@@ -251,19 +331,31 @@ pub fn workloads() -> impl Strategy<Value = Vec<Workload>> {
     ]);
     let busy = prop::sample::select(vec![0.01, 0.01, 0.15, 0.9]);
     let memory = prop::sample::select(vec![900, 900, 7000, 15_000]);
-    let workload =
-        (habit, 2..7_i64, busy, memory).prop_map(|(habit, hours, busy, memory_mib)| Workload {
+    let model = prop::sample::select(vec![A100, A100, A100, A30]);
+    let workload = (habit, model, 2..7_i64, busy, memory).prop_map(
+        |(habit, model, hours, busy, memory_mib)| Workload {
             habit,
+            model,
             hours,
             busy,
             memory_mib,
-        });
+        },
+    );
     prop::collection::vec(workload, 6..12)
 }
 
 impl Workload {
-    /// Its rows for one day. A job that telemetry saw running has a row from then too.
-    fn rows(&self, number: usize, day: i64, site: &Site) -> Vec<String> {
+    fn model_on(&self, site: &Site) -> Model {
+        if site.whole_gpus(self.model) > 0 {
+            self.model
+        } else {
+            A100
+        }
+    }
+
+    /// Its rows for one day, in which it joins `queue` if it asks for a whole GPU.
+    /// A job that telemetry saw running has a row from then too.
+    fn rows(&self, number: usize, day: i64, site: &Site, queue: &mut Queue) -> Vec<String> {
         let owner = ["ann", "ann", "bob"][number % 3];
         let word = format!("fit{}", char::from(b'a' + number as u8));
         let name = match self.habit {
@@ -271,7 +363,13 @@ impl Workload {
             Habit::Sweep => format!("{word}-{day}"),
             _ => word,
         };
-        let is_on_slice = matches!(self.habit, Habit::Moved | Habit::Crashes) && day >= DAYS / 2;
+        let model = self.model_on(site);
+        let has_slice = site
+            .nodes
+            .iter()
+            .any(|node| node.offers(model.name, "3g.20gb"));
+        let is_on_slice =
+            matches!(self.habit, Habit::Moved | Habit::Crashes) && day >= DAYS / 2 && has_slice;
         let (profile, mark) = if is_on_slice {
             ("3g.20gb", "apply")
         } else {
@@ -287,8 +385,17 @@ impl Workload {
         } else {
             (format!("{owner}/{name}-{}-x7k2p", 29_000_000 + day), "")
         };
-        let submitted = FIRST_DAY + day * DAY;
-        let started = submitted + number as i64 * 600;
+        let submitted = FIRST_DAY + day * DAY + number as i64 * 60;
+        let started = if is_on_slice {
+            submitted
+        } else {
+            queue.start(submitted, self.hours * 3600, 1)
+        };
+        let gres_type = match (site.is_slurm && site.is_typed, is_on_slice) {
+            (false, _) => "",
+            (true, false) => model.whole_type,
+            (true, true) => "nvidia_a100_3g.20gb",
+        };
         let Self {
             busy, memory_mib, ..
         } = self;
@@ -299,8 +406,9 @@ impl Workload {
                 0
             };
             format!(
-                "{owner}/{name},A100-40GB,{profile},{seconds},{busy},{memory_mib},{outcome},{},{id},{submitted},{started},\
-                 {partition},{mark},name,{},{idle}\n",
+                "{owner}/{name},{},{profile},{seconds},{busy},{memory_mib},{outcome},{},{id},{submitted},{started},\
+                 {partition},{mark},name,{},{idle},{gres_type}\n",
+                model.name,
                 site.scheduler(),
                 60.0 + 300.0 * busy
             )
@@ -316,7 +424,14 @@ impl Workload {
 
 /// Without the [`HEADER`], in the order of their days.
 pub fn rows(workloads: &[Workload], site: &Site) -> Vec<String> {
-    let each = (0..DAYS).cartesian_product(workloads.iter().enumerate());
-    each.flat_map(|(day, (number, workload))| workload.rows(number, day, site))
-        .collect()
+    let mut queues = BTreeMap::new();
+    let mut rows = Vec::new();
+    for (day, (number, workload)) in (0..DAYS).cartesian_product(workloads.iter().enumerate()) {
+        let model = workload.model_on(site);
+        let queue = queues
+            .entry(model.name)
+            .or_insert_with(|| Queue::for_devices(site.whole_gpus(model)));
+        rows.extend(workload.rows(number, day, site, queue));
+    }
+    rows
 }

@@ -1,0 +1,265 @@
+//! When a plan must not be advised, and what it must leave alone. All sites and runs are made up.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::{
+    plan::{cuts, sentences},
+    recommend::find,
+    report::page,
+    support::{Desk, drained, eventually, queue::Queue, untidy::FIRST_DAY},
+};
+
+const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,scheduler,submitted_at,started_at,partition,gres_type\n";
+const PLAN: &str = "plan runs.csv --nodes site.txt";
+
+/// On each of three days, twelve light jobs and a heavy one wait their turn for `gpus` whole GPUs.
+fn queued_on(gpus: usize, gres_type: &str) -> String {
+    let mut queue = Queue::for_devices(gpus);
+    let mut rows = HEADER.to_string();
+    for (day, job) in (0..3).cartesian_product(0..13) {
+        let (name, busy) = if job == 0 {
+            ("bob/heavy", 0.9)
+        } else {
+            ("ann/light", 0.005)
+        };
+        let submitted = FIRST_DAY + day * 86_400;
+        let started = queue.start(submitted, 7200, 1);
+        rows += &format!(
+            "{name},A100-40GB,full,7200,{busy},900,slurm,{submitted},{started},gpu,{gres_type}\n"
+        );
+    }
+    rows
+}
+
+fn node(name: &str, gres: &str, state: &str) -> String {
+    format!(
+        "NodeName={name} CPUTot=64 ActiveFeatures=a100-40gb AvailableFeatures=a100-40gb Gres={gres} RealMemory=512000 State={state} Partitions=gpu\n"
+    )
+}
+
+fn whole_nodes(states: &[&str]) -> String {
+    let nodes = states.iter().enumerate();
+    nodes
+        .map(|(number, state)| node(&format!("n{number}"), "gpu:a100:2", state))
+        .collect()
+}
+
+fn desk(runs: &str, nodes: &str) -> Desk {
+    let partition = "PartitionName=gpu AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL Default=YES MaxTime=3-00:00:00 PreemptMode=OFF State=UP TotalNodes=1\n";
+    let desk = Desk::new();
+    desk.write("runs.csv", runs)
+        .write("site.txt", format!("{nodes}{partition}"));
+    desk
+}
+
+fn verdict(plan: &Value) -> &str {
+    plan["verdict"].as_str().unwrap()
+}
+
+#[test]
+fn a_node_that_is_away_still_counts_in_the_replay() {
+    let plan = desk(
+        &queued_on(6, "a100"),
+        &whole_nodes(&["IDLE", "IDLE+DRAIN", "IDLE"]),
+    )
+    .json(PLAN);
+    let replay = &plan["replay"];
+    assert_eq!(
+        replay["today"]["mean_wait_s"],
+        replay["observed"]["mean_wait_s"]
+    );
+    assert_eq!(
+        verdict(&plan),
+        "Apply this plan only if the policy is on in `apply` mode."
+    );
+    assert_eq!(plan["left_alone"][0]["nodes"], json!(["n1"]));
+}
+
+#[test]
+fn a_replay_that_is_far_from_what_happened_changes_nothing_and_names_the_cause() {
+    let with_unsettled =
+        whole_nodes(&["IDLE"]) + &node("x", "gpu:big:10", "IDLE").replace("a100-40gb", "(null)");
+    for (gpus_then, nodes, cause) in [
+        (12, whole_nodes(&["IDLE"]), "the listing lacks some GPUs"),
+        (12, with_unsettled, "--gpu-type big="),
+        (1, whole_nodes(&["IDLE"; 4]), "something that no cut mends"),
+    ] {
+        let plan = desk(&queued_on(gpus_then, "a100"), &nodes).json(PLAN);
+        assert!(verdict(&plan).starts_with("Do not change"), "{plan}");
+        assert_eq!(plan["gpus_changed"], 0);
+        assert!(!plan.to_string().contains(r#""not_needed":true"#), "{plan}");
+        assert!(sentences(&plan["cautions"]).contains(cause), "{plan}");
+    }
+}
+
+#[test]
+fn a_model_with_no_jobs_to_replay_is_left_as_it_is_with_the_reason() {
+    let old = "cy/old,A30,full,7200,0.9,900,slurm,2025-01-01,2025-01-01,gpu,a30\n";
+    let others = [("old", "gpu:a30:1"), ("new", "gpu:nvidia_h100_80gb_hbm3:1")]
+        .map(|(name, gres)| node(name, gres, "IDLE").replace("a100-40gb", "(null)"));
+    let desk = desk(
+        &(queued_on(4, "a100") + old),
+        &(whole_nodes(&["IDLE"; 2]) + &others.concat()),
+    );
+    let plan = desk.json(&format!("{PLAN} --goal gpus"));
+    for (name, reason) in [("old", "only-old-runs"), ("new", "no-runs")] {
+        let mut nodes = plan["nodes"].as_array().unwrap().iter();
+        let gpu = &nodes.find(|node| node["name"] == name).unwrap()["gpus"][0];
+        assert_eq!(gpu["left_as_is"], reason);
+        assert_eq!(gpu["not_needed"], false);
+    }
+}
+
+#[test]
+fn untyped_jobs_allow_only_whole_nodes_in_a_partition_of_their_own() {
+    let nodes = whole_nodes(&["IDLE"; 2]);
+    let untyped = desk(&queued_on(4, ""), &nodes);
+    let plan = untyped.json(&format!("{PLAN} --only n1"));
+    assert!(cuts(&plan).iter().all(|cut| cut != "off"), "{plan}");
+    let line = plan["request_changes"][0]["requests"][0]["text"]
+        .as_str()
+        .unwrap();
+    assert!(line.ends_with("--partition=gpu-mig"), "{line}");
+    let lines = untyped.ok(&format!("{PLAN} --only n1 --output slurm"));
+    assert!(
+        lines.contains("\nPartitionName=gpu-mig Nodes=n1 Default=NO "),
+        "{lines}"
+    );
+
+    let typed = desk(&queued_on(4, "a100"), &nodes).ok(&format!("{PLAN} --output slurm"));
+    assert!(!typed.contains("PartitionName"), "{typed}");
+
+    untyped.write(
+        "half.yaml",
+        "nodes: [{name: n1, gpu: A100-40GB, gpus: [{instances: [3g.20gb, 3g.20gb]}, {}]}]",
+    );
+    let error = untyped.fails(1, &format!("{PLAN} --proposal half.yaml"));
+    assert!(error.contains("cut all its GPUs"), "{error}");
+}
+
+#[test]
+fn only_limits_the_cuts_to_the_named_nodes() {
+    let desk = desk(
+        &queued_on(6, "a100"),
+        &whole_nodes(&["IDLE", "IDLE", "IDLE+DRAIN"]),
+    );
+    for (names, cut) in [("n1", "n1"), ("n[2-2]", "n2")] {
+        assert_eq!(
+            drained(&desk.json(&format!("{PLAN} --only {names}"))),
+            json!([cut])
+        );
+    }
+    let error = desk.fails(2, &format!("{PLAN} --only n1,n7"));
+    assert!(error.contains("\"n7\""), "{error}");
+}
+
+#[test]
+fn the_verdict_on_a_proposal_is_about_that_proposal() {
+    let desk = desk(&queued_on(4, "a100"), &whole_nodes(&["IDLE"; 2]));
+    let sevenths = json!({"instances": vec!["1g.5gb"; 7]});
+    let verdict_on = |names: &[&str]| {
+        let node = |name| json!({"name": name, "gpu": "A100-40GB", "gpus": [sevenths, sevenths]});
+        desk.write(
+            "mine.json",
+            json!({"nodes": names.iter().map(node).collect_vec()}).to_string(),
+        );
+        verdict(&desk.json(&format!("{PLAN} --proposal mine.json"))).to_string()
+    };
+    assert!(verdict_on(&["n1"]).starts_with("Apply your proposal only if"));
+    assert_eq!(
+        verdict_on(&["n0", "n1"]),
+        "Do not apply your proposal: some jobs could never start."
+    );
+}
+
+/// A site on which today's advice is a 3g.20gb, which the plan cuts up.
+fn desk_that_loses_a_size() -> Desk {
+    let nodes = node("n0", "gpu:a100:1", "IDLE") + &node("n1", "gpu:3g.20gb:2", "IDLE");
+    desk(&queued_on(1, "a100"), &nodes)
+}
+
+#[test]
+fn an_owner_who_is_told_a_size_that_the_plan_removes_is_listed_and_warned() {
+    let desk = desk_that_loses_a_size();
+    let advice = desk.json("recommend runs.csv --nodes site.txt");
+    assert_eq!(find(&advice, "ann/light")["ask_for"], "3g.20gb");
+    let redirect = &desk.json(PLAN)["rollout"][0]["redirect_first"][0];
+    assert_eq!(
+        [&redirect["workload"], &redirect["from"], &redirect["to"]],
+        ["ann/light", "3g.20gb", "1g.5gb"]
+    );
+    let note = desk.ok("usage runs.csv --nodes site.txt --note ann");
+    assert!(note.contains("is proposed"), "{note}");
+}
+
+#[test]
+fn a_link_from_the_plans_page_gives_the_plans_own_line() {
+    let desk = desk_that_loses_a_size();
+    desk.ok("import runs.csv --history migtune.db");
+    let server = desk.serve("serve --no-sampling --nodes site.txt");
+    let link = regex::Regex::new(r#"href="(workload[^"]*)""#).unwrap();
+    let path = eventually("the plan", || {
+        let text = page(&server, "/plan.html").1;
+        Some(format!(
+            "/{}",
+            link.captures(&text)?[1].replace("&amp;", "&")
+        ))
+    });
+    let text = page(&server, &path).1;
+    let (_, first_line) = text.split_once("--gres=gpu:").unwrap();
+    assert!(first_line.starts_with("1g.5gb:1"), "{text}");
+}
+
+/// A ResourceSlice with GPUs that can each be whole or seven slices. The first `tainted` GPUs have a taint.
+fn cut_on_demand(gpus: usize, tainted: usize) -> String {
+    let mut devices = Vec::new();
+    for gpu in 0..gpus {
+        let uuid = json!({"string": format!("GPU-{gpu}")});
+        let product = json!({"string": "NVIDIA A100-SXM4-40GB"});
+        let counters = json!([{"counterSet": format!("gpu-{gpu}")}]);
+        let effect = if gpu < tainted { "NoSchedule" } else { "None" };
+        devices.push(json!({"name": format!("gpu-{gpu}"), "consumesCounters": counters, "taints": [{"key": "x", "effect": effect}],
+            "attributes": {"type": {"string": "gpu"}, "productName": product, "uuid": uuid}}));
+        for start in 0..7 {
+            devices.push(json!({"name": format!("gpu-{gpu}-mig-{start}"), "consumesCounters": counters,
+                "attributes": {"type": {"string": "mig"}, "productName": product, "parentUUID": uuid, "profile": {"string": "1g.5gb"}}}));
+        }
+    }
+    let spec = json!({"driver": "gpu.nvidia.com", "nodeName": "n", "devices": devices});
+    json!({"kind": "List", "items": [{"kind": "ResourceSlice", "metadata": {"name": "s"}, "spec": spec}]}).to_string()
+}
+
+#[test]
+fn a_slice_that_a_claim_can_make_is_an_offer_unless_its_gpu_is_tainted() {
+    let desk = Desk::new();
+    desk.write(
+        "runs.csv",
+        queued_on(2, "")
+            .replace("slurm", "kubernetes")
+            .replace(",gpu,\n", ",,\n"),
+    );
+    let action = |tainted| {
+        let report = desk
+            .write("site.txt", cut_on_demand(2, tainted))
+            .json("recommend runs.csv --nodes site.txt");
+        find(&report, "ann/light")["action"].clone()
+    };
+    assert_ne!(action(2), "move");
+    assert_eq!(action(0), "move");
+    let plan = desk.json(PLAN);
+    assert_eq!(plan["gpus_changed"], 0);
+    assert!(
+        sentences(&plan["notes"]).contains("cut on demand"),
+        "{plan}"
+    );
+
+    desk.write("site.txt", cut_on_demand(2, 1));
+    let site = desk.json("site --nodes site.txt");
+    let healthy = site["offers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|offer| &offer["healthy"]);
+    assert_eq!(healthy.collect_vec(), [7, 1]);
+}
