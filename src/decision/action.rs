@@ -107,7 +107,7 @@ impl Action {
 
     /// Makes this Action the given change of size: sets its kind, profiles and reason, and the fraction of the
     /// workload's hours that it frees, which is None if there is no saving to estimate. If the request is to change,
-    /// also sets who changes it. That is the owner, unless the policy is expected to.
+    /// also sets who changes it. That is the owner, unless the policy may choose the new profile.
     fn apply_resize(&mut self, resize: Resize, on_site: &WorkloadOnSite) {
         self.kind = resize.kind;
         self.profile = Some(resize.about);
@@ -118,9 +118,14 @@ impl Action {
             .part_savable_on(resize.about)
             .map(FreedHours::Part);
         self.ask = resize.ask;
-        if self.ask.is_some() {
+        if let Some(ask) = self.ask {
+            let is_by_policy = on_site.mover() == Some(Mover::Policy) && self.choices.contains(ask);
             // A change that nobody is counted on to make is still its owner's to make.
-            self.mover = Some(on_site.mover().unwrap_or(Mover::Owner));
+            self.mover = Some(if is_by_policy {
+                Mover::Policy
+            } else {
+                Mover::Owner
+            });
         }
     }
 
