@@ -301,8 +301,16 @@ fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_
                 given.get(name).map_or("full", String::as_str).to_string(),
             )
         });
+        let left_to_owners = by_workload(
+            &plan["request_changes"],
+            |change| change["moved_by"] == "owner",
+            "/to/0",
+        );
         let made: BTreeMap<_, _> = then
             .filter(|(name, profile)| today[name] != *profile)
+            .filter(|(name, profile)| {
+                given.contains_key(name) || left_to_owners.get(name).is_none_or(|to| to == profile)
+            })
             .collect();
 
         assert_eq!(counted_on, made);
