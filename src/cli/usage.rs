@@ -88,7 +88,17 @@ fn plan_for_notes(
         return None;
     }
     let subject = PlanSubject::History(analysis);
-    advisor::plan(advisor, subject, &analysis.site, &PlanQuery::default()).ok()
+    match advisor::plan(advisor, subject, &analysis.site, &PlanQuery::default()) {
+        Ok(plan) => Some(plan),
+        // There is nothing to plan for.
+        Err(Error::NotFound(_)) => None,
+        Err(error) => {
+            tracing::warn!(
+                "the notes cannot warn of a proposed change, since there is no plan: {error}"
+            );
+            None
+        }
+    }
 }
 
 fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>)]) -> Result<()> {

@@ -206,7 +206,7 @@ fn arrival(gpu: &Gpu, run: &Run, kind: Kind) -> Option<Arrival> {
         held: profile,
         waited_ms: waited_ms(run),
         devices: run.devices() as usize,
-        is_wide: run.spans_gpus(),
+        is_wide: run.spans_gpus() || (run.has_opted_out() && run.profile == FULL),
         own_part,
     })
 }
@@ -314,7 +314,7 @@ fn partitions_of_untyped_jobs(runs: &[&Run], recent: Period) -> Box<[Option<ArcS
 /// Whether the run got what its owner asked for, and not what the policy or a trial chose. The policy's mark can go
 /// unrecorded, so for a workload that the policy places, only runs on a whole GPU count.
 fn has_owners_request(run: &Run, is_placed_by_policy: bool) -> bool {
-    if run.policy.is_some() || run.is_trial_or_unstarted() {
+    if run.is_marked() || run.is_trial_or_unstarted() {
         return false;
     }
     !is_placed_by_policy || run.profile == FULL

@@ -248,6 +248,28 @@ pub(crate) fn stops_working(
         && !after.offers_with(model, name).any(would_serve)
 }
 
+/// Returns the first of `nodes` on which a workload's jobs can get a profile by their line today, and that has the CPUs
+/// and RAM for them. None if there is no such node.
+pub(crate) fn node_that_serves<'a>(
+    sized: &SizedWorkload,
+    profile: ProfileId,
+    site: &Site,
+    mut nodes: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let route = best_route(sized, site, profile);
+    let job = &sized.jobs.usual_request;
+    let leads_there = |offer: &Offer| {
+        offer.gpu.as_deref() == Some(&sized.gpu.name)
+            && offer.has(&sized.gpu[profile].name)
+            && route.leads_to(offer)
+    };
+    nodes.find(|name| {
+        site.node(name)
+            .is_some_and(|node| job.too_large_for(node.cpus, node.memory_mib).is_none())
+            && site.offers_on(name).any(leads_there)
+    })
+}
+
 /// All that an owner must write to run on a profile: the scheduler's line, and an LLM server's flags.
 pub(crate) fn requests(sized: &SizedWorkload, site: &Site, profile: ProfileId) -> Vec<Request> {
     let mut requests = sized

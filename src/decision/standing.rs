@@ -90,7 +90,7 @@ impl Withdrawal {
             profile: failure.profile.to_string(),
             cause: cause.into(),
             at: failure.ended_at().map(show_time).unwrap_or_default(),
-            is_marked: is_marked(failure),
+            is_marked: failure.is_marked(),
         })
     }
 }
@@ -126,11 +126,6 @@ impl Standing {
     }
 }
 
-/// Whether the run bears the mark that the policy leaves on each job whose request it changes.
-fn is_marked(run: &Run) -> bool {
-    run.policy.is_some()
-}
-
 /// Whether the run is the record of a job that the policy moved to a slice, and that never started there.
 fn never_started(run: &Run) -> bool {
     run.policy.as_deref() == Some(NEVER_STARTED)
@@ -156,7 +151,7 @@ fn arrived_at(run: &Run) -> Option<i64> {
 /// Returns when the first job that the policy changed was submitted, or else started. Runs with no date are left out.
 /// None if the policy changed no dated run.
 fn first_marked_at(runs: &[&Run]) -> Option<i64> {
-    let marked = runs.iter().filter(|run| is_marked(run));
+    let marked = runs.iter().filter(|run| run.is_marked());
     marked.filter_map(|run| arrived_at(run)).min()
 }
 
@@ -198,9 +193,9 @@ fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
         .iter()
         .filter(|run| run.profile != FULL && !run.is_trial_or_unstarted())
         // sacct shows no mark until a job has ended, so a running job without one says nothing.
-        .filter(|run| is_marked(run) || has_ended(run))
-        .max_by_key(|run| (run.start_or_oldest(), is_marked(run)));
-    latest_on_slice.is_some_and(|run| is_marked(run))
+        .filter(|run| run.is_marked() || has_ended(run))
+        .max_by_key(|run| (run.start_or_oldest(), run.is_marked()));
+    latest_on_slice.is_some_and(|run| run.is_marked())
 }
 
 /// Whether the run ended in a way for which its device may be to blame. Running out of memory and never starting always
@@ -220,7 +215,7 @@ pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
         // Being cancelled or timing out is how a session normally ends.
         Kind::Session => false,
         // A service's bad end counts as a failure only if the policy moved the service.
-        Kind::Service => ended_badly && is_marked(run),
+        Kind::Service => ended_badly && run.is_marked(),
     }
 }
 
@@ -246,7 +241,7 @@ fn has_succeeded(run: &Run, kind: Kind) -> bool {
 /// The run must have neither a job id nor the policy's mark. It must also have run out of memory with no date, or have
 /// had another setting than the advised one. If no setting is advised, only the first of these counts.
 fn is_a_benchmarks_limit(failure: &Run, advice: &Advice) -> bool {
-    let is_a_users_job = failure.job_id.is_some() || is_marked(failure);
+    let is_a_users_job = failure.job_id.is_some() || failure.is_marked();
     if is_a_users_job {
         return false;
     }
@@ -262,7 +257,7 @@ fn is_a_benchmarks_limit(failure: &Run, advice: &Advice) -> bool {
 /// policy's mark. A mark can go unrecorded, so it is also true for any run on a smaller profile than `reference`,
 /// against which slowdown is measured. If either profile is unknown, only a mark counts.
 fn may_have_been_moved(run: &Run, gpu: &Gpu, reference: Option<ProfileId>) -> bool {
-    if is_marked(run) {
+    if run.is_marked() {
         return true;
     }
     match (gpu.profile(&run.profile), reference) {
@@ -328,7 +323,7 @@ impl<'a> FailedRun<'a> {
             self.size,
             run.outcome,
             run.ended_at().unwrap_or(i64::MIN),
-            is_marked(run),
+            run.is_marked(),
             run.policy.as_deref().unwrap_or(""),
         )
     }

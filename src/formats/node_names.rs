@@ -4,14 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::schedulers::names::pattern;
-
 const MOST_NAMES: usize = 100_000;
-const FORM: &str = "must be nodes' names with commas between, such as a,gpu[01-03]";
+const FORM: &str = "must be nodes' names with commas between, such as a,gpu[01-03]. A name may have one pair of brackets";
 
 /// One name, which may have ranges of numbers in brackets.
-static NAME: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"([^\s,\[\]]+)(?:\[([^\]]*)\]([^\s,\[\]]*))?"));
+static NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"([^\s,\[\]]+)(?:\[([^\]]*)\]([^\s,\[\]]*))?").expect("valid pattern")
+});
 
 /// The names in one list.
 #[derive(Debug, Clone, PartialEq)]

@@ -55,7 +55,7 @@ pub(crate) fn forward(
     let mut lines = Vec::new();
     for (index, (wave, nodes)) in plan.waves().iter().enumerate() {
         lines.push(format!("Wave {}:", index + 1));
-        lines.extend(moves_line("First have owners change", &wave.redirect_first));
+        lines.extend(moves_line("First warn the owners of", &wave.redirect_first));
         lines.extend(moves_line("First have owners change", &wave.move_first));
         lines.extend(indented(commands(nodes)));
         lines.push(format!(

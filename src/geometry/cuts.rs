@@ -2,6 +2,7 @@
 //! the caller gives the cost.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     iter::{repeat_n, successors},
 };
@@ -22,6 +23,8 @@ use crate::{
 const LEAST_USABLE: f64 = 0.5;
 /// The first moves of a climb recut one in so many of the fleet's units at once.
 const FIRST_STEP_ONE_IN: usize = 8;
+/// Each class that is cut part of the way takes four replays.
+const MOST_CLASSES_PART_WAY: usize = 4;
 
 /// An index into the layouts of a [`LayoutSpace`].
 pub(super) type LayoutId = usize;
@@ -252,6 +255,35 @@ impl<'a> LayoutSpace<'a> {
                 class.default_layout()
             }
         })
+    }
+
+    /// Returns ways to cut the fleet that lie between today's and `goal`. Each gives a quarter, a half, three quarters or
+    /// all of one large class of interchangeable units the new layout that `goal` has most of.
+    pub fn part_way_to(&self, goal: &FleetCuts) -> Vec<FleetCuts> {
+        let in_use = self.gpus_in_use_by_layout(goal);
+        let changed = in_use.filter(|used| used.class.today != Some(used.layout));
+        let Some(commonest) = changed.max_by_key(|used| used.gpus) else {
+            return Vec::new();
+        };
+        let classes = self.classes.iter().enumerate();
+        let largest = classes
+            .filter(|(_, class)| class.allowed.contains(&commonest.layout))
+            .sorted_by_key(|(_, class)| Reverse(class.units.len()))
+            .take(MOST_CLASSES_PART_WAY);
+        let today = self.today();
+        let mut ways = Vec::new();
+        for (index, class) in largest {
+            let from = CutGroup {
+                class: index,
+                layout: class.default_layout(),
+            };
+            for quarters in 1..=4 {
+                let units = (class.units.len() * quarters).div_ceil(4);
+                ways.extend(today.recut(from, commonest.layout, units));
+            }
+        }
+        ways.dedup();
+        ways
     }
 
     /// Returns a copy of `cuts` that uses more of the fleet. In each class of interchangeable units (GPUs or nodes), up

@@ -372,10 +372,13 @@ fn demand_on_model(
             None => replayed.push(on_site),
         }
     }
-    let history = match aim.only_since(workloads_on_site) {
+    let mut history = match aim.only_since(workloads_on_site) {
         Some(since) => ReplayedJobs::of_jobs_since(&replayed, aim.replayed, since),
         None => ReplayedJobs::of(&replayed, aim.replayed),
     };
+    if let Some(since) = aim.replayed.since {
+        history.remember_jobs_before(since, &replayed);
+    }
     let demand = if !history.jobs.is_empty() {
         Demand::History(HistoryDemand {
             history,

@@ -1,7 +1,7 @@
 //! Sorts a site's nodes into those that a plan may cut and those that it leaves alone. It knows nothing of the demand.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::atomic::AtomicBool,
     time::{Duration, Instant},
 };
@@ -29,6 +29,9 @@ use crate::{
 /// Packing one node's devices is a tiny program, so this is only a last resort.
 const TIME_TO_PACK_A_NODE: Duration = Duration::from_secs(60);
 
+/// By name, the nodes that one plan may not cut although another might, and why.
+pub(crate) type KeptNodes<'a> = HashMap<&'a str, NodeExclusion>;
+
 /// A site's nodes, as a plan sees them.
 #[derive(Default)]
 pub(crate) struct Fleet {
@@ -43,17 +46,16 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     /// Sorts a site's nodes into those that a plan may cut and those that it leaves alone. Where a listing only counts
-    /// a node's devices, its GPUs are inferred, and the node is left alone if that cannot be done. If `only` names any
-    /// nodes, all others are left alone.
-    pub fn of(site: &Site, catalog: &Catalog, only: &BTreeSet<&str>) -> Self {
+    /// a node's devices, its GPUs are inferred, and the node is left alone if that cannot be done. So are the
+    /// nodes that are `kept`.
+    pub fn of(site: &Site, catalog: &Catalog, kept: &KeptNodes) -> Self {
         let mut fleet = Self::default();
         let site_in_service = back_in_service(site);
-        let not_named = nodes_not_named(site, only);
         let mut names_by_reason = BTreeMap::<NodeExclusion, Vec<String>>::new();
         // Most nodes of a site have the same devices, so each list of them is packed once.
         let mut inferred = HashMap::<&[DeviceGroup], Option<Vec<NodeGpu>>>::default();
         for node in site.nodes() {
-            let exclusion = not_named.get(node.name.as_str()).copied();
+            let exclusion = kept.get(node.name.as_str()).copied();
             let gpus = if let Some(why) = exclusion.or(node.why_left_alone()) {
                 Err(why)
             } else if node.gpus.is_empty() {
@@ -137,30 +139,6 @@ impl Fleet {
             }
         }
     }
-}
-
-/// Returns the nodes that `only` keeps a plan from cutting, and why. There are none if `only` is empty. A cloud cuts a
-/// node pool alike, so a pool may be cut only if all its nodes are named.
-fn nodes_not_named<'a>(site: &'a Site, only: &BTreeSet<&str>) -> HashMap<&'a str, NodeExclusion> {
-    let mut excluded = HashMap::default();
-    if only.is_empty() {
-        return excluded;
-    }
-    let is_named = |node: &Node| only.contains(node.name.as_str());
-    let pools_not_named: BTreeSet<_> = site
-        .nodes()
-        .iter()
-        .filter(|node| node.is_cut_by_cloud && !is_named(node))
-        .map(|node| &node.partitions)
-        .collect();
-    for node in site.nodes() {
-        if !is_named(node) {
-            excluded.insert(node.name.as_str(), NodeExclusion::NotNamed);
-        } else if node.is_cut_by_cloud && pools_not_named.contains(&node.partitions) {
-            excluded.insert(node.name.as_str(), NodeExclusion::PoolPartlyNamed);
-        }
-    }
-    excluded
 }
 
 /// Guesses a node's GPUs from a listing that only counts its devices: returns the fewest GPUs that hold them all,

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use ordered_float::OrderedFloat;
 
 use super::{
     GPUS_PER_NODE, InstanceNeed, InstancePurpose, MAX_COUNT,
@@ -29,7 +30,7 @@ use crate::{
     error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
-        display::show_count,
+        display::{show_count, show_some, show_wait},
         plan::{Harm, Objection, PlanGoal, PlannedNode},
         site::{self, Node},
     },
@@ -43,6 +44,8 @@ const ALL_OF_BUSY_TIME: f64 = 1.0;
 const WORK_OF_A_SEED_ONE_IN: usize = 8;
 /// A seed is only a start, so its solver stops after so many relaxations.
 const SEED_RELAXATIONS: usize = 200;
+/// A plan names each workload whose mean wait doubles, and then grows by this much more.
+const MUCH_LONGER_S: f64 = 3600.0;
 /// Placing the fixed instances may take one in so many parts of the work.
 const WORK_OF_PLACING_ONE_IN: usize = 3;
 
@@ -202,8 +205,15 @@ fn plan_on(
         .plan
         .gpus()
         .any(|card| card.changed && card.model == gpu.name);
-    if is_recut && let Some(objection) = objection_to(&choice, &today, &judge) {
+    if is_recut && let Some(objection) = objection_to(&choice, &today, &mut judge) {
         draft.plan.object(objection);
+    }
+    if is_recut {
+        draft.plan.cautions.extend(longer_waits_caution(
+            history,
+            &today,
+            &choice.proposal.replay,
+        ));
     }
     if draft.plan.is_replay_in_doubt() {
         // What such a replay cannot place is no reason to buy GPUs.
@@ -302,17 +312,53 @@ fn proposed_layouts(supply: GpuSupply, fleet: &[Node], proposal: &[Node]) -> Vec
 
 /// Returns what speaks against new layouts, or None if nothing does. The search offers none that do harm, but the
 /// operator's own may, and so may those that a reserve or a strategy forces.
-fn objection_to(choice: &LayoutChoice, today: &Replay, judge: &LayoutJudge) -> Option<Objection> {
+fn objection_to(
+    choice: &LayoutChoice,
+    today: &Replay,
+    judge: &mut LayoutJudge,
+) -> Option<Objection> {
     if !judge.has_room_for_all(&choice.proposal) {
         return Some(Objection::Harm(Harm::JobsNeverStart));
     }
     if let Some(harm) = harm(&choice.proposal.replay, today) {
         return Some(Objection::Harm(harm));
     }
+    if judge.harm_while_nodes_are_away(&choice.proposal.cuts, &choice.proposal.asks) > 0.0 {
+        return Some(Objection::Harm(Harm::LongerWaitsWhileNodesAreAway));
+    }
     if choice.gains_too_little {
         return Some(Objection::GainsTooLittle);
     }
     None
+}
+
+/// Returns a caution that names the workloads whose jobs wait much longer in the replay `new` than `today`, the worst
+/// first. None if there are none.
+fn longer_waits_caution(history: &ReplayedJobs, today: &Replay, new: &Replay) -> Option<String> {
+    let mut worse = Vec::new();
+    for (workload, needs) in history.workloads.iter().enumerate() {
+        if let (Some(old_s), Some(new_s)) =
+            (today.mean_wait_of(workload), new.mean_wait_of(workload))
+            && new_s > 2.0 * old_s + MUCH_LONGER_S
+        {
+            worse.push((&needs.name, old_s, new_s));
+        }
+    }
+    if worse.is_empty() {
+        return None;
+    }
+    worse.sort_by_key(|(_, old_s, new_s)| OrderedFloat(old_s - new_s));
+    let each = worse.iter().map(|(name, old_s, new_s)| {
+        format!(
+            "{name} ({} in place of {})",
+            show_wait(*new_s),
+            show_wait(*old_s)
+        )
+    });
+    Some(format!(
+        "These workloads' mean waits would grow: {}",
+        show_some(each, ", ")
+    ))
 }
 
 /// Adds one GPU model's replays to the plan's totals: today's, and the chosen layouts with all new requests, with only

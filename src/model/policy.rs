@@ -19,6 +19,7 @@ pub(crate) const TRIAL_ONE_IN: u32 = 8;
 pub(crate) const APPLIED: &str = "apply";
 pub(crate) const TRIED: &str = "trial";
 pub(crate) const NEVER_STARTED: &str = "never-started";
+pub(crate) const OPTED_OUT: &str = "off";
 
 /// How far the policy may go with a workload.
 #[derive(

@@ -294,6 +294,16 @@ async fn plan_body(server: &Arc<Server>, raw: RawQuery) -> Result<HtmlReply, Ref
         return Ok(start_page(server));
     }
     let given = PageParameters(parameters(raw)?);
+    if let Some((name, _)) = given
+        .0
+        .iter()
+        .find(|(name, _)| name != "fresh" && name != "page")
+    {
+        let message = format!(
+            "this page shows the plan with no options, so give {name:?} to /plan or `migtune plan`"
+        );
+        return Err(Error::Usage(message).into());
+    }
     let LastPlan { attempt, is_fresh } = match given.get("fresh") {
         Some(_) => standing_plan::fresh(server).await?,
         None => standing_plan::fresh_if_quick(server).await?,

@@ -113,7 +113,7 @@ impl<'a> AdvisedRuns<'a> {
             .owners_moves
             .iter()
             .any(|stretch| stretch.starts.contains(&started_at));
-        if run.policy.is_none() && !is_owners_move {
+        if !run.is_marked() && !is_owners_move {
             return None;
         }
         let advice = self.advice;
@@ -189,7 +189,7 @@ fn owners_moves(advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
 fn stretches_below(share: f64, advice: &Advice, recorded: &[&Run]) -> Vec<SliceStretch> {
     let owners_runs = recorded
         .iter()
-        .filter(|run| run.policy.is_none() && !run.is_trial_or_unstarted())
+        .filter(|run| !run.is_marked() && !run.is_trial_or_unstarted())
         .filter_map(|run| {
             Some(OwnersRun {
                 run,

@@ -289,10 +289,15 @@ fn on_the_planned_site_the_policy_makes_exactly_the_moves_that_the_plan_counted_
             |entry| entry["mode"] == "apply",
             "/slice/profile",
         );
-        // Every job here asks for a whole GPU, which it gets unless the policy has an entry for it.
+        // A job that asks for a whole GPU gets that, unless the policy has an entry for it.
+        let runs = crate::support::rows(&desk.read("runs.csv"));
+        let asks_for_whole = |advice: &Value| {
+            runs.iter()
+                .any(|run| advice["workload"] == run["workload"] && run["profile"] == "full")
+        };
         let today = by_workload(
             &desk.json("recommend runs.csv")["recommendations"],
-            |_| true,
+            asks_for_whole,
             "/current_profile",
         );
         let then = today.keys().map(|name| {

@@ -71,7 +71,7 @@ fn a_node_that_is_away_still_counts_in_the_replay() {
     );
     assert_eq!(
         verdict(&plan),
-        "Apply this plan only if the policy is on in `apply` mode."
+        "Apply this plan only if the policy is on in `apply` mode, and every job names a GPU type."
     );
     assert_eq!(plan["left_alone"][0]["nodes"], json!(["n1"]));
 }
@@ -173,6 +173,148 @@ fn the_verdict_on_a_proposal_is_about_that_proposal() {
     );
 }
 
+/// So many heavy jobs at once on each of three days, none of which waited.
+fn heavy_at_once(jobs: usize) -> String {
+    let day = |day| {
+        format!(
+            "bob/heavy,A100-40GB,full,7200,0.9,900,slurm,2026-03-0{day},2026-03-0{day},gpu,a100\n"
+        )
+        .repeat(jobs)
+    };
+    HEADER.to_string() + &(1..=3).map(day).collect::<String>()
+}
+
+#[test]
+fn no_working_gpu_is_freed_on_the_strength_of_a_node_that_is_down() {
+    let plan = desk(&heavy_at_once(3), &whole_nodes(&["IDLE", "IDLE", "DOWN"])).json(PLAN);
+    assert_eq!(plan["gpus_used"], 3);
+}
+
+#[test]
+fn a_job_too_old_to_replay_can_still_start() {
+    let wide = "workload,gpu,profile,duration_s,gpu_count,scheduler,started_at,partition,gres_type\n\
+                cy/wide,A100-40GB,full,7200,4,slurm,2026-01-01,gpu,a100\n";
+    let desk = desk(&queued_on(4, "a100"), &whole_nodes(&["IDLE"; 2]));
+    assert_ne!(desk.json(PLAN)["gpus_changed"], 0);
+    assert_eq!(
+        desk.write("wide.csv", wide)
+            .json(&format!("{PLAN} wide.csv"))["gpus_changed"],
+        0
+    );
+}
+
+#[test]
+fn the_one_node_with_enough_ram_for_a_job_is_left_alone() {
+    let header = "workload,gpu,profile,duration_s,host_memory_mib,scheduler,started_at,partition,gres_type\n";
+    let job = |name: &str, mib: u32, minute: u32| {
+        format!("{name},A100-40GB,full,30,{mib},slurm,2026-03-02T20:{minute:02}:00Z,gpu,a100\n")
+    };
+    // The small jobs keep the mean low, so that the large node may have as many slices as any other.
+    let small: String = (1..60)
+        .map(|minute| job("cy/small", 1000, minute))
+        .collect();
+    let nodes = whole_nodes(&["IDLE"; 3]).replacen("512000", "2000000", 1);
+    let desk = desk(&queued_on(6, "a100"), &nodes);
+    desk.write(
+        "more.csv",
+        format!("{header}{}{small}", job("cy/large", 900_000, 0)),
+    );
+    let plan = desk.json(&format!("{PLAN} more.csv"));
+    assert!(verdict(&plan).starts_with("Apply"), "{plan}");
+    assert!(
+        !drained(&plan).as_array().unwrap().contains(&json!("n0")),
+        "{plan}"
+    );
+}
+
+#[test]
+fn jobs_that_opted_out_keep_their_whole_gpus_in_the_replay() {
+    let mut sacct = "JobIDRaw|User|JobName|State|Submit|Start|ElapsedRaw|Partition|ReqTRES|AllocTRES|TRESUsageInTot|Comment\n".to_string();
+    let mut queue = Queue::for_devices(4);
+    for id in 0..24 {
+        let submitted = FIRST_DAY + id / 12 * 86_400;
+        let started = queue.start(submitted, 7200, 1);
+        let comment = if id % 4 == 0 { "migtune=off" } else { "" };
+        let tres = "gres/gpu:a100=1,gres/gpu=1";
+        sacct += &format!(
+            "{id}|ann|light|COMPLETED|{submitted}|{started}|7200|gpu|{tres}|{tres}||{comment}\n"
+        );
+        sacct += &format!(
+            "{id}.0|||COMPLETED|{submitted}|{started}|7200|||{tres}|gres/gpumem=900M,gres/gpuutil=1|\n"
+        );
+    }
+    let plan = desk(&sacct, &whole_nodes(&["IDLE"; 2])).json(PLAN);
+    let sizes = plan["replay"]["proposal"]["sizes"].as_array().unwrap();
+    let jobs = sizes
+        .iter()
+        .map(|size| json!([size["profile"], size["jobs"]]))
+        .collect_vec();
+    assert_eq!(jobs, [json!(["1g.5gb", 18]), json!(["full", 6])]);
+}
+
+#[test]
+fn shards_are_kept_without_types_and_their_nodes_are_left_alone_while_jobs_use_them() {
+    let nodes = whole_nodes(&["IDLE"])
+        + &node(
+            "n1",
+            "gpu:a100:1,gpu:3g.20gb:2,shard:a100:4,shard:3g.20gb:8",
+            "IDLE",
+        );
+    let desk = desk(&queued_on(3, "a100"), &nodes);
+    let lines = desk.ok(&format!("{PLAN} --only n1 --output slurm"));
+    assert_eq!(lines.matches(",shard:12\n").count(), 2, "{lines}");
+
+    desk.write(
+        "shards.csv",
+        "workload,gpu,profile,duration_s,started_at\ncy/shared,A100-40GB,shard,60,2026-03-02\n",
+    );
+    let plan = desk.json(&format!("{PLAN} shards.csv"));
+    assert_eq!(plan["left_alone"][0]["nodes"], json!(["n1"]));
+}
+
+#[test]
+fn a_cut_node_gets_a_feature_that_names_its_model() {
+    let nodes = whole_nodes(&["IDLE"; 2]).replace("a100-40gb", "fast");
+    let lines = desk(&queued_on(4, "a100"), &nodes)
+        .ok(&format!("{PLAN} --gpu-type a100=A100-40GB --output slurm"));
+    assert!(lines.contains("add a100-40gb to its Features="), "{lines}");
+}
+
+#[test]
+fn a_kubernetes_node_whose_labels_show_a_fault_is_not_cut() {
+    let listing = |labels: &Value, resource: &str| {
+        let mut labels = labels.clone();
+        labels["nvidia.com/gpu.product"] = json!("NVIDIA-A100-SXM4-40GB");
+        json!({"kind": "Node", "metadata": {"name": "odd", "labels": labels}, "status": {"allocatable": {resource: "2"}}}).to_string()
+    };
+    let desk = Desk::new();
+    let plan = "plan --nodes site.json --gpu A100-40GB --demand 1g.5gb=7";
+    for (labels, is_cut) in [
+        (
+            json!({"nvidia.com/mig.config.state": "success", "nvidia.com/gpu.count": "2"}),
+            true,
+        ),
+        (json!({"nvidia.com/mig.config.state": "failed"}), false),
+        (json!({"nvidia.com/mig.capable": "false"}), false),
+        (json!({"nvidia.com/gpu.count": "3"}), false),
+    ] {
+        let changed = &desk
+            .write("site.json", listing(&labels, "nvidia.com/gpu"))
+            .json(plan)["gpus_changed"];
+        assert_eq!(changed != 0, is_cut, "{labels}");
+    }
+
+    desk.write(
+        "site.json",
+        listing(
+            &json!({"nvidia.com/mig.config": "all-disabled"}),
+            "nvidia.com/mig-3g.20gb",
+        ),
+    );
+    let error = desk.fails(1, &format!("{plan} --output gpu-operator"));
+    assert!(error.contains("would destroy those slices"), "{error}");
+}
+
 /// A site on which today's advice is a 3g.20gb, which the plan cuts up.
 fn desk_that_loses_a_size() -> Desk {
     let nodes = node("n0", "gpu:a100:1", "IDLE") + &node("n1", "gpu:3g.20gb:2", "IDLE");
@@ -206,6 +348,7 @@ fn a_link_from_the_plans_page_gives_the_plans_own_line() {
             link.captures(&text)?[1].replace("&amp;", "&")
         ))
     });
+    assert_eq!(page(&server, "/plan.html?only=n1").0, 400);
     let text = page(&server, &path).1;
     let (_, first_line) = text.split_once("--gres=gpu:").unwrap();
     assert!(first_line.starts_with("1g.5gb:1"), "{text}");
@@ -216,14 +359,14 @@ fn cut_on_demand(gpus: usize, tainted: usize) -> String {
     let mut devices = Vec::new();
     for gpu in 0..gpus {
         let uuid = json!({"string": format!("GPU-{gpu}")});
-        let product = json!({"string": "NVIDIA A100-SXM4-40GB"});
+        let product = json!({"string": "NVIDIA H100 80GB HBM3"});
         let counters = json!([{"counterSet": format!("gpu-{gpu}")}]);
         let effect = if gpu < tainted { "NoSchedule" } else { "None" };
         devices.push(json!({"name": format!("gpu-{gpu}"), "consumesCounters": counters, "taints": [{"key": "x", "effect": effect}],
             "attributes": {"type": {"string": "gpu"}, "productName": product, "uuid": uuid}}));
         for start in 0..7 {
             devices.push(json!({"name": format!("gpu-{gpu}-mig-{start}"), "consumesCounters": counters,
-                "attributes": {"type": {"string": "mig"}, "productName": product, "parentUUID": uuid, "profile": {"string": "1g.5gb"}}}));
+                "attributes": {"type": {"string": "mig"}, "productName": product, "parentUUID": uuid, "profile": {"string": "1g.10gb"}}}));
         }
     }
     let spec = json!({"driver": "gpu.nvidia.com", "nodeName": "n", "devices": devices});
@@ -237,6 +380,7 @@ fn a_slice_that_a_claim_can_make_is_an_offer_unless_its_gpu_is_tainted() {
         "runs.csv",
         queued_on(2, "")
             .replace("slurm", "kubernetes")
+            .replace("A100-40GB", "H100-SXM-80GB")
             .replace(",gpu,\n", ",,\n"),
     );
     let action = |tainted| {
@@ -262,4 +406,25 @@ fn a_slice_that_a_claim_can_make_is_an_offer_unless_its_gpu_is_tainted() {
         .iter()
         .map(|offer| &offer["healthy"]);
     assert_eq!(healthy.collect_vec(), [7, 1]);
+}
+
+#[test]
+fn a_whole_gpu_without_counters_is_room_beside_those_that_are_cut_on_demand() {
+    let mut listing: Value = serde_json::from_str(&cut_on_demand(1, 0)).unwrap();
+    let devices = listing["items"][0]["spec"]["devices"]
+        .as_array_mut()
+        .unwrap();
+    // As the driver lists a GPU whose MIG mode it cannot change.
+    devices[0]
+        .as_object_mut()
+        .unwrap()
+        .remove("consumesCounters");
+    let desk = Desk::new();
+    let runs = queued_on(1, "")
+        .replace("slurm", "kubernetes")
+        .replace("A100-40GB", "H100-SXM-80GB");
+    desk.write("runs.csv", runs.replace(",gpu,\n", ",,\n"))
+        .write("site.txt", listing.to_string());
+    let report = desk.json("recommend runs.csv --nodes site.txt");
+    assert_eq!(find(&report, "ann/light")["ask_for"], "1g.10gb");
 }

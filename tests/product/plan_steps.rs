@@ -12,8 +12,8 @@ use crate::{
 };
 
 const UNTYPED_SITE: &str = "GresTypes=gpu,shard\nAccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/shard\n\
-    NodeName=n1 Port=7001 CPUs=16 Features=a100-80gb Gres=gpu:a100:1,shard:8\n\
-    NodeName=n2 Port=7002 CPUs=16 Features=a100-80gb Gres=gpu:a100:1\n\
+    NodeName=n1 Port=7001 CPUs=16 Features=a100-80gb Gres=gpu:a100:1\n\
+    NodeName=n2 Port=7002 CPUs=16 Features=a100-80gb Gres=gpu:a100:1,shard:14\n\
     PartitionName=p Nodes=ALL Default=YES MaxTime=2-00:00:00\n";
 
 #[test]
@@ -77,6 +77,14 @@ fn operators_objects() -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": items})
 }
 
+/// Wraps kubectl so that a node is cut once something waits for that. It fails unless the node is drained by then.
+const AS_MIG_MANAGER: &str = r#"kubectl() {
+  if [ "$1" = wait ]; then
+    command KUBECTL get node "$5" -o yaml | grep -cE 'unschedulable: true|mig.config.state: pending' | grep -qx 2 &&
+      command KUBECTL label node "$5" --overwrite nvidia.com/mig.config.state=success
+  fi && command KUBECTL "$@"
+}"#;
+
 /// Runs the commands among the comments from the line that starts with `from` to the one that starts with `to`.
 fn run_printed(desk: &Desk, from: &str, to: &str) {
     let text = desk.read("mig.yaml").replace("THIS_FILE", "mig.yaml");
@@ -89,9 +97,12 @@ fn run_printed(desk: &Desk, from: &str, to: &str) {
         .join("\n");
     desk.write(
         "steps.sh",
-        format!("kubectl() {{ command {KUBECTL} \"$@\"; }}\n{commands}\n"),
+        format!(
+            "{}\n{commands}\n",
+            AS_MIG_MANAGER.replace("KUBECTL", KUBECTL)
+        ),
     )
-    .run("sh -e steps.sh");
+    .run("sh steps.sh");
 }
 
 fn get(desk: &Desk, what: &str) -> Value {

@@ -12,11 +12,19 @@ use crate::support::{
 
 const PLAN: &str = "plan runs.csv --nodes before.txt";
 
-/// Whether some node that a run's request reaches has its size. A job that the policy moved asked for a whole GPU.
+/// Whether some node that a run's request reaches has the devices that it asked for. A job that the policy moved asked
+/// for a whole GPU.
 fn can_start(run: &Row, site: &Site, counts: impl Fn(&Node) -> bool) -> bool {
+    let profile = if run["policy"].is_empty() {
+        &run["profile"]
+    } else {
+        "full"
+    };
+    let has_enough =
+        |node: &Node| node.count_of(&run["gpu"], profile) as f64 >= number(run, "gpu_count");
     site.nodes
         .iter()
-        .any(|node| counts(node) && site.is_submitted_to(node) && node.offers(&run["gpu"], "full"))
+        .any(|node| counts(node) && site.is_submitted_to(node) && has_enough(node))
 }
 
 fn assert_every_job_can_still_start(runs: &[Row], before: &Site, after: &Site) {

@@ -64,7 +64,7 @@ pub(super) fn untyped_jobs(plan: &Plan) -> Option<String> {
     }
     let names = show_some(partitions.into_iter(), ", ");
     Some(format!(
-        "Jobs in {names} are not known to name a GPU type, and one that asks for `gpu:1` could get a slice. \
-         So only whole nodes may be cut there, and each then moves to a partition of its own"
+        "Some jobs are not known to name a GPU type, and one that asks for `gpu:1` could get a slice. \
+         So only whole nodes may be cut in {names}, and each then leaves all its partitions for a new one"
     ))
 }

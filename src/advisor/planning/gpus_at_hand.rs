@@ -168,7 +168,10 @@ impl<'a> GpusAtHand<'a> {
         plan.schedulers.extend(site.scheduler.map(String::from));
         fleet::mark_inferred(plan, site);
         plan.cautions.extend(cautions::untyped_jobs(plan));
-        plan.cautions.extend(untyped_caution(plan));
+        if let Some(caution) = untyped_caution(plan) {
+            plan.needs_typed_requests = true;
+            plan.cautions.push(caution);
+        }
     }
 }
 

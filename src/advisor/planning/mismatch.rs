@@ -21,14 +21,15 @@ pub(super) fn cautions(
     replayed: Period,
 ) -> Vec<String> {
     let mut cautions = Vec::new();
+    let mut models_in_doubt = 0;
     for objection in &plan.objections {
         if let Objection::ReplayMismatch(mismatch) = objection {
+            models_in_doubt += 1;
             let unlisted = unlisted_nodes(&plan.site_before, &mismatch.gpu, workloads, replayed);
             cautions.push(difference(mismatch, plan));
             cautions.push(likely_cause(mismatch, &plan.site_before, &unlisted));
         }
     }
-    let models_in_doubt = cautions.len() / 2;
     let models_planned: BTreeSet<_> = plan
         .gpus()
         .filter(|gpu| gpu.left_as_is.is_none())

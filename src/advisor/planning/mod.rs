@@ -6,6 +6,7 @@
 mod cautions;
 mod counts;
 mod gpus_at_hand;
+mod kept_nodes;
 mod mismatch;
 mod movers;
 mod objections;
@@ -25,12 +26,13 @@ use crate::{
     geometry::{
         self, DecisionCache, Demand, PlanEffort, PlanRules,
         changes::{self, PlannedWorkload},
-        fleet::Fleet,
+        fleet::{Fleet, KeptNodes},
     },
     hardware::Gpu,
     model::{
         Period, Site,
         plan::{CountedMoves, JobsToFinish, LeftAsIs, MigStrategy, Plan},
+        site::NodeExclusion,
     },
     report,
     usage::DecidedWorkload,
@@ -38,6 +40,9 @@ use crate::{
 
 /// The part of the time limit that goes to searching. The rest is for the last replays, and for writing the plan.
 const PART_FOR_SEARCHING: f64 = 0.7;
+
+/// A plan leaves alone at most so many nodes because they serve a request, since each takes a new search.
+const MOST_SEARCHES_AGAIN: usize = 4;
 
 /// What to plan for.
 pub(crate) enum PlanSubject<'a> {
@@ -136,8 +141,29 @@ impl PlanQuestion<'_> {
         Ok(plan)
     }
 
-    /// Makes one plan, which has no verdict in words yet.
+    /// Makes a plan, which has no verdict in words yet. The search does not see that only some nodes serve a request. So
+    /// if its plan breaks one, it searches again with one of those nodes left alone.
     fn plan_counting_on(&self, moves: CountedMoves) -> Result<Plan> {
+        let site = &self.before.site;
+        let mut kept =
+            kept_nodes::for_flags_and_jobs(site, self.how, &self.before.decided_workloads);
+        let mut plan = self.plan_without(&kept, moves)?;
+        if self.how.strategy == Some(MigStrategy::Single) {
+            // That strategy forces a change on each node with several profiles.
+            return Ok(plan);
+        }
+        for _ in 0..MOST_SEARCHES_AGAIN {
+            let Some(node) = kept_nodes::needed_by_a_request(&plan, site) else {
+                break;
+            };
+            kept.insert(node, NodeExclusion::NeededAsItIs);
+            plan = self.plan_without(&kept, moves)?;
+        }
+        Ok(plan)
+    }
+
+    /// Makes one plan that cuts none of the `kept` nodes.
+    fn plan_without(&self, kept: &KeptNodes, moves: CountedMoves) -> Result<Plan> {
         let Self {
             advisor,
             before,
@@ -156,7 +182,7 @@ impl PlanQuestion<'_> {
                 replayed: before.replayed,
             },
         );
-        let mut fleet = Fleet::of(&before.site, &advisor.catalog, &how.only_nodes());
+        let mut fleet = Fleet::of(&before.site, &advisor.catalog, kept);
         fleet.place_slices_in_their_partitions(&before.site, |model| advisor.gpu(model));
         let rules = PlanRules {
             single: how.strategy == Some(MigStrategy::Single),

@@ -6,28 +6,23 @@
 use crate::{
     decision::routes,
     model::{
-        Period, Site,
-        plan::{CountedMoves, Harm, Objection, Plan},
+        Site,
+        plan::{CountedMoves, Objection, Plan},
     },
     schedulers::kubernetes::{KUBERNETES, nodes::names_new_slices_as_whole},
     usage::DecidedWorkload,
 };
 
 /// Adds what speaks against a plan from a history beyond its replay.
-/// `listed_site` is the site as it is, and `replayed` is the time whose jobs were replayed.
-pub(super) fn add(
-    plan: &mut Plan,
-    listed_site: &Site,
-    workloads: &[DecidedWorkload],
-    replayed: Period,
-) {
+/// `listed_site` is the site as it is.
+pub(super) fn add(plan: &mut Plan, listed_site: &Site, workloads: &[DecidedWorkload]) {
     if plan.gpus_changed == 0 || plan.replay.is_none() {
         return;
     }
     if plan.moves == CountedMoves::Policy
-        && breaks_a_request(plan, listed_site, workloads, replayed)
+        && let Some(objection) = broken_request(plan, listed_site, workloads)
     {
-        plan.object(Objection::Harm(Harm::JobsNeverStart));
+        plan.object(objection);
     }
     if plan.may_be_for(KUBERNETES) && names_new_slices_as_whole(plan, listed_site) {
         plan.object(Objection::SlicesNamedAsWhole);
@@ -37,23 +32,25 @@ pub(super) fn add(
     }
 }
 
-/// Whether some workload that ran within `replayed` makes a request today that no device would serve after the plan.
-fn breaks_a_request(
+/// Objects to the first request that a workload makes today, and that no device would serve after the plan. None if
+/// there is no such request.
+fn broken_request(
     plan: &Plan,
     listed_site: &Site,
     workloads: &[DecidedWorkload],
-    replayed: Period,
-) -> bool {
-    let recent = workloads
-        .iter()
-        .map(|decided| &decided.sized)
-        .filter(|sized| !sized.jobs.ended_before(replayed));
-    for sized in recent {
-        if let Some(profile) = sized.requested_profile()
-            && routes::stops_working(sized, profile, listed_site, &plan.site_after)
-        {
-            return true;
+) -> Option<Objection> {
+    for sized in workloads.iter().map(|decided| &decided.sized) {
+        let Some(profile) = sized.requested_profile() else {
+            continue;
+        };
+        if routes::stops_working(sized, profile, listed_site, &plan.site_after) {
+            let changed = plan.changed_nodes().map(|node| node.name.as_str());
+            return Some(Objection::BreaksRequest {
+                workload: sized.advice.workload.to_string(),
+                node: routes::node_that_serves(sized, profile, listed_site, changed)
+                    .map(String::from),
+            });
         }
     }
-    false
+    None
 }

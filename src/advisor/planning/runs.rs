@@ -26,7 +26,7 @@ use crate::{
 };
 
 const LEFT_ALONE_IN_REPLAY: &str = "The replay also gives jobs the nodes that are left alone, \
-    and counts those that are down as back in service";
+    which its count of GPUs leaves out. Those that are down count as back in service";
 
 /// Plans for the workloads of `before`: for the numbers of jobs in `queue` or, if that is None, for their jobs as they
 /// came. Adds notes and cautions on what the plan leaves out.
@@ -52,12 +52,21 @@ pub(super) fn plan(
     let has_jobs_on_site = on_site
         .iter()
         .any(|on_site| before.site.has_model(&on_site.sized.gpu.name));
+    // Jobs that cannot be replayed may need any GPU that the replay does without.
+    let mut goal = how.goal;
+    if before.site.is_known()
+        && on_site
+            .iter()
+            .any(|on_site| takes_unknown_room(on_site, before.replayed))
+    {
+        goal.get_or_insert(PlanGoal::Waits);
+    }
     let mut by_model = plannable_by_model(on_site, gpus, &before.site, &mut notes);
 
     let replayed = period_to_replay(before.replayed, how.query.period);
     let aim = HistoryOptions {
         most_jobs: demands::most_jobs_of_each(&by_model, replayed, how.most_jobs_to_replay()),
-        goal: how.goal,
+        goal,
         moves: setup.moves,
         replayed,
     };
@@ -108,13 +117,21 @@ pub(super) fn plan(
     };
     describe_period(&mut plan, &workloads, replayed, cut_short_at);
     add_schedulers(&mut plan, &workloads);
-    objections::add(&mut plan, setup.listed_site, &workloads, replayed);
+    objections::add(&mut plan, setup.listed_site, &workloads);
     let on_mismatch = mismatch::cautions(&plan, &workloads, replayed);
     plan.cautions.splice(0..0, on_mismatch);
     plan.request_changes
         .retain(|change| filter.shows(&change.workload, &change.gpu));
     plan.actions = usage::listed(&shown);
     Ok(plan)
+}
+
+/// Whether a workload ran within the time `replayed` on devices whose size is not known.
+fn takes_unknown_room(on_site: &WorkloadOnSite, replayed: Period) -> bool {
+    let sized = on_site.sized;
+    on_site.needs.is_none()
+        && sized.advice.kind != Kind::System
+        && !sized.jobs.ended_before(replayed)
 }
 
 /// Says why a GPU model has no jobs in the replay of the time `replayed`.
@@ -186,7 +203,7 @@ fn plannable_by_model<'a>(
         let count = show_count(on_model.len(), "workload");
         if site.offers_of(model).any(|offer| offer.is_cut_on_demand) {
             notes.push(format!(
-                "Slices of {model} are cut on demand and need no recut, so the plan leaves out its {count}"
+                "Slices that are cut on demand need no recut. {model} has some, so the plan leaves out that model and its {count}"
             ));
         } else if gpus.lack_model(model) {
             notes.push(format!(

@@ -66,15 +66,11 @@ pub(super) fn is_single_and_uncut(site: &Site) -> bool {
     under_single.clone().next().is_some() && !under_single.clone().any(Node::has_slices)
 }
 
-/// Returns the partition of each job that is not known to have named a GPU type, with None for any partition. Only the
-/// workloads count that ran within the time that is replayed, or that have no dates.
+/// Returns the partition of each job that is not known to have named a GPU type, with None for any partition.
 fn partitions_of_untyped_jobs(analysis: &Analysis) -> BTreeSet<Option<&str>> {
     let mut partitions = BTreeSet::new();
     for decided in analysis.decided_workloads.iter() {
-        let jobs = &decided.sized.jobs;
-        if !jobs.ended_before(analysis.replayed) {
-            partitions.extend(jobs.untyped_in.iter().map(Option::as_deref));
-        }
+        partitions.extend(decided.sized.jobs.untyped_in.iter().map(Option::as_deref));
     }
     partitions
 }

@@ -22,6 +22,8 @@ pub(crate) struct ReplayedJobs {
     pub workloads: Vec<Arc<JobNeeds>>,
     /// In the order of their submission.
     pub jobs: Vec<Arrival>,
+    /// Each workload's job with the most devices among those that are too old to be replayed.
+    pub widest_earlier_jobs: Vec<Arrival>,
     /// Whether any job has a recorded time of submission.
     pub has_submissions: bool,
     /// When the last job ends. None if there is no job.
@@ -68,7 +70,8 @@ pub(crate) struct Arrival {
     /// How long the job waited in the real queue, if that is known.
     pub waited_ms: Option<u32>,
     pub devices: usize,
-    /// Whether the job takes several whole GPUs, whatever its workload asks for.
+    /// Whether the job takes several whole GPUs, whatever its workload asks for. A job that opted out of the policy
+    /// keeps its whole GPU in the same way, and so counts as wide too.
     pub is_wide: bool,
     /// The part of its device that was its own: 1 unless it shared the device with other jobs.
     pub own_part: f64,
@@ -257,11 +260,24 @@ impl ReplayedJobs {
         keep_one_job_per_shared_device(&mut jobs);
         Self {
             workloads,
+            widest_earlier_jobs: Vec::new(),
             has_submissions,
             ended_at: last_end(&jobs),
             jobs,
             // No job was left out for its age.
             complete_since: i64::MIN,
+        }
+    }
+
+    /// Adds each workload's widest job that ended before `since`. The workloads must be those of `self`.
+    pub fn remember_jobs_before(&mut self, since: i64, workloads_on_site: &[&WorkloadOnSite]) {
+        for (workload, on_site) in workloads_on_site.iter().enumerate() {
+            let all = on_site.sized.jobs.jobs_in(Period::default());
+            let earlier = all.filter(|job| job.ended_at() < since);
+            if let Some(widest) = earlier.max_by_key(|job| (job.devices, job.ended_at())) {
+                self.widest_earlier_jobs
+                    .push(Arrival { workload, ..widest });
+            }
         }
     }
 

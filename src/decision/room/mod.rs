@@ -131,16 +131,22 @@ fn gpus_on_node(node: &Node, gpu: &Gpu) -> usize {
     if listed > 0 {
         return listed;
     }
-    if node.is_cut_on_demand {
-        let possible = PerProfile::new(gpu, |profile| node.count(&gpu.name, &gpu[profile].name));
-        return on_demand::gpus_behind(gpu, &possible);
+    let mut on_demand = PerProfile::new(gpu, |_| 0);
+    let mut fixed_shares = 0.0;
+    for devices in &node.devices {
+        if devices.gpu.as_deref() != Some(&gpu.name) {
+            continue;
+        }
+        let Some(profile) = devices.profile.as_deref().and_then(|name| gpu.id(name)) else {
+            continue;
+        };
+        if devices.is_cut_on_demand {
+            on_demand[profile] += devices.count;
+        } else {
+            fixed_shares += gpu[profile].share * devices.count as f64;
+        }
     }
-    let shares: f64 = gpu
-        .profiles
-        .iter()
-        .map(|profile| profile.share * node.count(&gpu.name, &profile.name) as f64)
-        .sum();
-    (shares - SHARE_ROUNDING).ceil() as usize
+    (fixed_shares - SHARE_ROUNDING).ceil() as usize + on_demand::gpus_behind(gpu, &on_demand)
 }
 
 /// How badly jobs fare under some requests. Lower is better, and the first field decides.

@@ -37,6 +37,8 @@ pub(crate) struct Replay {
     is_unpriced: bool,
     /// The waits on each size that a job asks for, by GPU model and then smallest first.
     sizes: Vec<WaitsOnSize>,
+    /// Each workload's waits in milliseconds, added up, and its jobs that start. Empty for several GPU models.
+    by_workload: Vec<(f64, usize)>,
     /// How many jobs start on a profile that meets their target.
     pub on_target: usize,
     pub stranded: Vec<StrandedJob>,
@@ -61,7 +63,10 @@ impl ReplayWithPeaks {
     /// is listed as stranded, and adds no wait and no hours.
     pub fn of(history: &ReplayedJobs, gpu: &Gpu, pools: &Pools, asks: &[ProfileId]) -> Self {
         let assignment = QueueAssignment::new(history, gpu, pools, asks, history.has_wide_jobs());
-        let mut replay = Replay::default();
+        let mut replay = Replay {
+            by_workload: vec![(0.0, 0); history.workloads.len()],
+            ..Replay::default()
+        };
         let mut waits_ms = PerProfile::new(gpu, |_| Vec::new());
         let count_job = |queue: usize, job: &Arrival, waited_ms: Option<i64>| {
             let profile = assignment.queues[queue].profile;
@@ -72,6 +77,9 @@ impl ReplayWithPeaks {
             };
             replay.count_run(history, gpu, job, profile);
             waits_ms[profile].push(waited_ms);
+            let (all_waited_ms, jobs) = &mut replay.by_workload[job.workload];
+            *all_waited_ms += waited_ms as f64;
+            *jobs += 1;
         };
         let most_held = run_queues(
             history,
@@ -182,6 +190,15 @@ impl Replay {
     /// The mean wait of the jobs that start, or 0 if none starts.
     pub fn mean_wait_s(&self) -> f64 {
         self.waited_ms() / 1000.0 / self.waits_ms().count().max(1) as f64
+    }
+
+    /// The mean wait in seconds of one of the history's workloads. None if none of its jobs starts.
+    pub fn mean_wait_of(&self, workload: usize) -> Option<f64> {
+        let &(waited_ms, jobs) = self.by_workload.get(workload)?;
+        if jobs == 0 {
+            return None;
+        }
+        Some(waited_ms / 1000.0 / jobs as f64)
     }
 
     /// The 95th percentile of the waits of the jobs that start, or 0 if none starts.

@@ -33,7 +33,7 @@ pub(super) fn queues_in_use(
     todays_asks: &[ProfileId],
 ) -> Vec<QueueInUse> {
     let mut most_devices = BTreeMap::<QueueId, usize>::new();
-    for job in &history.jobs {
+    for job in history.jobs.iter().chain(&history.widest_earlier_jobs) {
         let needs = &history.workloads[job.workload];
         let requested = if needs.mover == Some(Mover::Policy) {
             gpu.whole()

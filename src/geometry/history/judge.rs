@@ -4,6 +4,7 @@
 use super::{
     HistoryDemand,
     capacity::{InstancesOutsideSearch, PoolsOfCuts, ReplayCapacity},
+    in_service::FleetInService,
     in_use::{QueueInUse, queues_in_use},
 };
 use crate::{
@@ -79,12 +80,10 @@ pub(in crate::geometry) struct LayoutJudge<'a> {
     request_search: RequestSearch<'a>,
     /// The workloads whose requests may change, heaviest first.
     movable: Vec<usize>,
-    /// The capacity without the nodes that are away for maintenance. None if none is.
-    capacity_in_service: Option<ReplayCapacity<'a>>,
+    /// None if no node is away.
+    in_service: Option<FleetInService<'a>>,
     /// The queues that jobs will go on joining, if no owner edits a script.
     queues_in_use: Vec<QueueInUse>,
-    /// Those of the same queues that the nodes in service serve today. Empty if no node is away.
-    queues_in_service: Vec<QueueInUse>,
     moves: CountedMoves,
     meter: WaitMeter<'a>,
     deadline: Deadline<'a>,
@@ -151,15 +150,13 @@ impl<'a> LayoutJudge<'a> {
             PlanGoal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
             PlanGoal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
         };
-        let mut capacity_in_service = None;
-        let mut queues_in_service = Vec::new();
+        let mut in_service = None;
         if let Some(left_alone) = &outside.left_alone_in_service {
-            let in_service = ReplayCapacity {
+            let capacity = ReplayCapacity {
                 left_alone,
                 ..capacity
             };
-            queues_in_service = queues_in_use(history, gpu, &in_service.on(&cuts).pools, &asks);
-            capacity_in_service = Some(in_service);
+            in_service = Some(FleetInService::new(history, capacity, &asks));
         }
         Self {
             history,
@@ -173,9 +170,8 @@ impl<'a> LayoutJudge<'a> {
                 .guesser
                 .movable_by(&[Mover::Policy, Mover::Owner]),
             request_search,
-            capacity_in_service,
+            in_service,
             queues_in_use: queues_in_use(history, gpu, &pools, &asks),
-            queues_in_service,
             moves: demand.moves,
             todays_waits: meter.waits(&pools, &asks),
             meter,
@@ -312,22 +308,22 @@ impl<'a> LayoutJudge<'a> {
             // The search itself takes GPUs out of use. Among cuts of equally many, the least change wins.
             PlanGoal::Gpus => fraction_changed,
         };
+        let mut harm_to_waits = self.harm_while_nodes_are_away(cuts, asks);
+        // If some job never starts today, today's waits are no standard.
+        if self.todays_waits.stranded == 0 {
+            harm_to_waits += self.harm_to_waits(waits, self.todays_waits);
+        }
         LayoutCost {
             cannot_run: waits.stranded + self.count_missing(cuts, offered),
-            harm_to_waits: self.harm_to_waits(waits),
+            harm_to_waits,
             for_goal,
         }
     }
 
     /// Returns a score of how much worse `waits` are than today's, which is 0 if they are no worse. It counts the jobs
     /// that wait longer than today's 95th percentile, beyond the 5% that may. If the goal is to save GPUs, any rise in
-    /// the total wait is added, in milliseconds. Returns 0 if some job never starts today, since today's waits are then
-    /// no standard.
-    fn harm_to_waits(&self, waits: WaitTotals) -> f64 {
-        let today = self.todays_waits;
-        if today.stranded > 0 {
-            return 0.0;
-        }
+    /// the total wait is added, in milliseconds.
+    fn harm_to_waits(&self, waits: WaitTotals, today: WaitTotals) -> f64 {
         let may_be_late = beyond_p95(self.history.jobs.len());
         let too_many_late = waits.late.saturating_sub(may_be_late) as f64;
         match self.goal {
@@ -336,12 +332,32 @@ impl<'a> LayoutJudge<'a> {
         }
     }
 
+    /// Returns the same score for the time in which the nodes that are away have not come back, and charges the work to
+    /// the deadline. Returns 0 if no node is away.
+    pub fn harm_while_nodes_are_away(&mut self, cuts: &FleetCuts, asks: &[ProfileId]) -> f64 {
+        let Some(in_service) = &mut self.in_service else {
+            return 0.0;
+        };
+        let pools = in_service.capacity.on(cuts).pools;
+        let asks =
+            self.request_search
+                .guesser
+                .requests_with_fewest_changes(asks, &self.movable, &pools);
+        let work_before = in_service.meter.work;
+        let waits = in_service.meter.waits(&pools, &asks);
+        self.deadline.spend(in_service.meter.work - work_before);
+        let today = in_service.todays_waits;
+        self.harm_to_waits(waits, today)
+    }
+
     /// Counts what the layouts `cuts`, whose instances must be `offered`, lack: instances of fixed needs, and queues
     /// that must remain.
     fn count_missing(&self, cuts: &FleetCuts, offered: &PoolsOfCuts) -> usize {
-        offered.fixed_missing
-            + self.count_queues_gone(&offered.pools)
-            + self.count_queues_left_to_absent_nodes(cuts, &offered.pools)
+        let mut missing = offered.fixed_missing + self.count_queues_gone(&offered.pools);
+        if let Some(in_service) = &self.in_service {
+            missing += in_service.count_queues_lost(cuts, &offered.pools);
+        }
+        missing
     }
 
     /// Counts the queues in use that `pools` do not serve. None counts if owners are expected to edit their scripts.
@@ -353,19 +369,6 @@ impl<'a> LayoutJudge<'a> {
                 queues.filter(|queue| !queue.is_served_by(pools)).count()
             }
         }
-    }
-
-    /// Counts the queues that nodes in service serve today, and that on `cuts` only nodes which are away would serve.
-    /// Those may never come back. `pools` must be all that `cuts` gives.
-    fn count_queues_left_to_absent_nodes(&self, cuts: &FleetCuts, pools: &Pools) -> usize {
-        let Some(capacity) = self.capacity_in_service else {
-            return 0;
-        };
-        let in_service = capacity.on(cuts).pools;
-        self.queues_in_service
-            .iter()
-            .filter(|queue| queue.is_served_by(pools) && !queue.is_served_by(&in_service))
-            .count()
     }
 
     /// Whether every job starts, and no fixed instance or queue that must remain is missing.
@@ -392,11 +395,12 @@ impl<'a> LayoutJudge<'a> {
     /// Whether a proposal is worth draining nodes for. It must be no worse than today, and better than `uncut`, which
     /// keeps today's layouts and changes only requests. It is better if `uncut` lacks room for something, if more jobs
     /// meet their targets, or if it gains enough in waits or GPUs.
-    pub fn is_worth_draining(&self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
+    pub fn is_worth_draining(&mut self, proposal: &LayoutProposal, uncut: &LayoutProposal) -> bool {
         let mends =
             !self.has_room_for_all(uncut) || proposal.replay.on_target > uncut.replay.on_target;
-        let is_harmless =
-            self.has_room_for_all(proposal) && harm(&proposal.replay, &self.today.replay).is_none();
+        let is_harmless = self.has_room_for_all(proposal)
+            && harm(&proposal.replay, &self.today.replay).is_none()
+            && self.harm_while_nodes_are_away(&proposal.cuts, &proposal.asks) == 0.0;
         is_harmless && (mends || self.gains_enough(&proposal.replay, &uncut.replay))
     }
 }

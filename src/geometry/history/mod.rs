@@ -3,6 +3,7 @@
 
 pub(super) mod arrivals;
 pub(super) mod capacity;
+mod in_service;
 mod in_use;
 pub(super) mod judge;
 pub(super) mod search;

@@ -47,6 +47,20 @@ fn least_waiting(judge: &mut LayoutJudge, seeds: &[FleetCuts]) -> LayoutProposal
         let cost = judge.cost(&cuts, JudgedRequests::Guessed);
         starts.push(WithCost { value: cuts, cost });
     }
+    // A heavy workload gains from slices only once there are many, so no climb from today's layouts gets that far.
+    let mut part_way = Vec::new();
+    for cuts in seeds
+        .iter()
+        .take(1)
+        .flat_map(|seed| space.part_way_to(seed))
+    {
+        if judge.is_past_deadline() {
+            break;
+        }
+        let cost = judge.cost(&cuts, JudgedRequests::Guessed);
+        part_way.push(WithCost { value: cuts, cost });
+    }
+    starts.extend(part_way.into_iter().min_by(WithCost::by_cost));
     starts.sort_by(WithCost::by_cost);
 
     let mut best = improve(judge, starts.remove(0).value);

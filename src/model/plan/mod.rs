@@ -69,6 +69,9 @@ pub struct Plan {
     /// Whether the plan counts on owners because no policy could move any job.
     #[serde(skip)]
     pub(crate) lacks_policy: bool,
+    /// Whether the plan puts slices beside whole GPUs in a Slurm partition, where `gpu:1` could then get either.
+    #[serde(skip)]
+    pub(crate) needs_typed_requests: bool,
     /// What a plan from a history was made for.
     pub(crate) goal: Option<PlanGoal>,
     /// Whose moves it counts on.

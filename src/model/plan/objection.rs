@@ -5,6 +5,11 @@
 pub(crate) enum Objection {
     ReplayMismatch(ReplayMismatch),
     Harm(Harm),
+    /// A workload's request would lead to no device. `node` serves that request today, and the plan changes that node.
+    BreaksRequest {
+        workload: String,
+        node: Option<String>,
+    },
     /// The operator's own layouts do no harm, and gain too little to pay for draining nodes.
     GainsTooLittle,
     /// New slices would have the name of a whole GPU, so a pod that selects no node could get one.
@@ -26,6 +31,7 @@ pub(crate) enum Harm {
     JobsNeverStart,
     FewerOnTarget,
     LongerWaits,
+    LongerWaitsWhileNodesAreAway,
 }
 
 /// One GPU model's jobs, for which the replay of today's layouts is far from what really happened.

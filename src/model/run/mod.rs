@@ -300,6 +300,16 @@ impl Run {
         (lost <= held).then_some(held - lost)
     }
 
+    /// Whether the job's owner told the policy to leave it alone.
+    pub(crate) fn has_opted_out(&self) -> bool {
+        self.policy.as_deref() == Some(policy::OPTED_OUT)
+    }
+
+    /// Whether the run bears the mark that the policy leaves on each job whose request it changes.
+    pub(crate) fn is_marked(&self) -> bool {
+        self.policy.is_some() && !self.has_opted_out()
+    }
+
     /// Whether the run was a trial, or a job that never started. Neither says what the workload usually runs on.
     pub fn is_trial_or_unstarted(&self) -> bool {
         self.scheduler.as_deref() == Some(TRIAL)

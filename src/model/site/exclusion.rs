@@ -25,6 +25,16 @@ pub(crate) enum NodeExclusion {
     CutOnDemand,
     #[strum(to_string = "with slices for jobs that are not known to name a GPU type")]
     SlicesForUntypedJobs,
+    #[strum(to_string = "whose labels say that MIG cannot be turned on")]
+    NotMigCapable,
+    #[strum(to_string = "with fewer GPUs than their labels count")]
+    GpuMissing,
+    #[strum(to_string = "whose last change of layout has not succeeded")]
+    RecutUnfinished,
+    #[strum(to_string = "whose GPUs jobs share as shards")]
+    ShardsInUse,
+    #[strum(to_string = "that some jobs cannot do without")]
+    NeededAsItIs,
     #[strum(to_string = "that --only does not name")]
     NotNamed,
     #[strum(to_string = "in a node pool of which --only names only a part")]

@@ -37,8 +37,8 @@ pub(crate) struct Node {
     pub has_one_profile: bool,
     /// Whether the node's whole pool must have one profile, because the cloud cuts the GPUs.
     pub is_cut_by_cloud: bool,
-    /// Whether a slice is cut when a job asks for one. The `devices` are then all that could be made, and they overlap.
-    pub is_cut_on_demand: bool,
+    /// What the node's labels say against cutting it. None if nothing.
+    pub unfit_for_cutting: Option<NodeExclusion>,
 }
 
 /// How a job asks for a node's devices.
@@ -80,6 +80,9 @@ pub(crate) struct DeviceGroup {
     pub count: usize,
     /// How many of `count` a taint of their own takes out of service.
     pub tainted: usize,
+    /// Whether each is made when a job asks for one. `count` is then all that could be made, from GPUs that the node's
+    /// other such groups draw on too.
+    pub is_cut_on_demand: bool,
     /// The memory of each device, where the listing says.
     pub memory_mib: Option<u32>,
     /// What could not be settled and what settles it, or why the devices are not sized.
@@ -177,6 +180,10 @@ impl Node {
         self.devices.iter().any(DeviceGroup::may_be_slices)
     }
 
+    pub fn has_devices_cut_on_demand(&self) -> bool {
+        self.devices.iter().any(|devices| devices.is_cut_on_demand)
+    }
+
     /// Whether a plan has moved the node to the partition that it defines for cut nodes.
     pub fn is_in_slice_partition(&self) -> bool {
         self.slice_partition
@@ -202,7 +209,7 @@ impl Node {
         if self.kept_for.is_some() {
             return self.kept_for;
         }
-        if self.is_cut_on_demand {
+        if self.has_devices_cut_on_demand() {
             return Some(NodeExclusion::CutOnDemand);
         }
         if self.is_partly_or_wholly_out() {
@@ -220,7 +227,7 @@ impl Node {
         if self.slice_partition.is_some() && self.has_slices() {
             return Some(NodeExclusion::SlicesForUntypedJobs);
         }
-        None
+        self.unfit_for_cutting
     }
 }
 

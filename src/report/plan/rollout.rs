@@ -28,7 +28,7 @@ pub(crate) fn rollout_steps(plan: &Plan) -> Vec<String> {
     };
     for wave in first_waves {
         steps.extend(owners_moves(&wave.move_first));
-        steps.push(cut(wave));
+        steps.push(cut(plan, wave));
         steps.extend(owners_moves(&wave.then_move));
     }
     if !later_waves.is_empty() {
@@ -66,11 +66,22 @@ fn owners_moves(moves: &[Move]) -> Option<String> {
     ))
 }
 
-fn cut(wave: &Wave) -> String {
+fn cut(plan: &Plan, wave: &Wave) -> String {
     let nodes = show_some(wave.nodes.iter(), ", ");
     let offers = wave.offers_in_words();
     let paused = meanwhile(wave.paused.iter().collect());
-    format!("Drain and cut {nodes}. Check that the scheduler offers {offers} there.{paused}")
+    let mut partition = String::new();
+    if let Some(first) = wave
+        .nodes
+        .first()
+        .and_then(|name| plan.site_after.node(name))
+        && first.is_in_slice_partition()
+    {
+        partition = " Change partitions as `--output slurm` says.".into();
+    }
+    format!(
+        "Drain and cut {nodes}.{partition} Check that the scheduler offers {offers} there.{paused}"
+    )
 }
 
 fn summed_up(waves: &[Wave]) -> String {

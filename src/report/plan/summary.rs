@@ -14,7 +14,7 @@ use crate::model::{
 pub(crate) fn verdict(plan: &Plan) -> Option<String> {
     if plan.gpus_planned() == 0 {
         return Some(
-            "Do not change the GPUs' layouts: the notes say why the plan is for none of them."
+            "Do not change the GPUs' layouts: the plan may cut none of them, for the reasons below."
                 .into(),
         );
     }
@@ -43,23 +43,29 @@ pub(crate) fn verdict(plan: &Plan) -> Option<String> {
 }
 
 /// An objection, as the words that follow "Do not apply this plan:".
-fn grounds(objection: &Objection) -> &'static str {
-    match objection {
+fn grounds(objection: &Objection) -> String {
+    let words = match objection {
+        Objection::BreaksRequest { workload, .. } => {
+            return format!("the jobs of {workload:?} could never start");
+        }
         Objection::ReplayMismatch(_) => "the replay does not match what really happened",
         Objection::Harm(Harm::JobsNeverStart) => "some jobs could never start",
         Objection::Harm(Harm::FewerOnTarget) => "fewer jobs would meet their targets",
         Objection::Harm(Harm::LongerWaits) => "the longest waits would grow",
+        Objection::Harm(Harm::LongerWaitsWhileNodesAreAway) => {
+            "jobs would wait longer until the nodes that are down come back"
+        }
         Objection::GainsTooLittle => "it gains too little to be worth draining nodes",
         Objection::SlicesNamedAsWhole => {
             "its slices would be called nvidia.com/gpu, so first make every GPU pod select its nodes"
         }
         Objection::NodesAssumed => "it assumes your nodes. Give their listing with --nodes",
-    }
+    };
+    words.into()
 }
 
 /// What must be so for the plan to work, as the words that follow "Apply this plan". Empty if nothing must.
 fn condition(plan: &Plan) -> String {
-    const POLICY_IS_ON: &str = "the policy is on in `apply` mode";
     let needs_policy =
         plan.moves == CountedMoves::Policy || plan.movers.contains_key(&Mover::Policy);
     let needs_owners = plan.moves == CountedMoves::All && plan.owners_to_act > 0;
@@ -67,12 +73,20 @@ fn condition(plan: &Plan) -> String {
         "{} will edit their scripts",
         show_count(plan.owners_to_act, "owner")
     );
-    match (needs_policy, needs_owners) {
-        (true, true) => format!(" only if {POLICY_IS_ON}, and {owners_edit}"),
-        (true, false) => format!(" only if {POLICY_IS_ON}"),
-        (false, true) => format!(" only if {owners_edit}"),
-        (false, false) => String::new(),
+    let mut conditions = Vec::new();
+    if needs_policy {
+        conditions.push("the policy is on in `apply` mode");
     }
+    if needs_owners {
+        conditions.push(&owners_edit);
+    }
+    if plan.needs_typed_requests {
+        conditions.push("every job names a GPU type");
+    }
+    if conditions.is_empty() {
+        return String::new();
+    }
+    format!(" only if {}", conditions.join(", and "))
 }
 
 /// The verdict on a plan that changes no GPU.

@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::{
     nodes::{
-        GKE_CLIENTS, GKE_MODEL, GKE_PROFILE, MIG_CONFIG, OF_OTHER_MAKERS, POOLS, PRODUCT, SPOT,
-        STRATEGY, WHOLE, base_product,
+        GKE_CLIENTS, GKE_MODEL, GKE_PROFILE, MIG_CONFIG, MIG_STATE, OF_OTHER_MAKERS, POOLS,
+        PRODUCT, SPOT, STRATEGY, WHOLE, base_product,
     },
     resource_slices::is_vgpu,
 };
@@ -256,6 +256,29 @@ impl DescribedNode {
         None
     }
 
+    /// Says what the labels have against cutting a node whose GPU model has MIG. None if nothing.
+    fn unfit_for_cutting(&self, devices: &[DeviceGroup]) -> Option<NodeExclusion> {
+        if self.label("nvidia.com/mig.capable") == Some("false") {
+            return Some(NodeExclusion::NotMigCapable);
+        }
+        if self
+            .label(MIG_STATE)
+            .is_some_and(|state| state != "success")
+        {
+            return Some(NodeExclusion::RecutUnfinished);
+        }
+        // Where a node has slices, the label may count those or their GPUs.
+        if let [only] = devices
+            && !only.may_be_slices()
+            && self
+                .real_count(WHOLE, only.count, None)
+                .is_some_and(|labelled| labelled > only.count)
+        {
+            return Some(NodeExclusion::GpuMissing);
+        }
+        None
+    }
+
     fn pool(&self) -> Option<&str> {
         POOLS.iter().find_map(|key| self.label(key))
     }
@@ -295,7 +318,12 @@ impl DescribedNode {
             .cloned();
         let (health_taints, taints): (Vec<_>, Vec<_>) =
             binding_taints.sorted().partition(is_about_health);
+        let mut unfit_for_cutting = None;
+        if devices.iter().any(|devices| resolver.has_mig(devices)) {
+            unfit_for_cutting = self.unfit_for_cutting(&devices);
+        }
         Node {
+            unfit_for_cutting,
             cpus: self.allocatable.get("cpu").copied(),
             memory_mib: self
                 .allocatable

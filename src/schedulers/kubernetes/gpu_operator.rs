@@ -1,27 +1,34 @@
 //! New entries for the GPU Operator's MIG manager, as a ConfigMap, with the commands that put them to use as comments.
 //!
-//! The MIG manager recuts a node as soon as its label names another layout, and fails on a label that is not defined. So
-//! the commands relabel only drained nodes, and keep every entry that is in force.
+//! The MIG manager recuts a node whose label names another layout, both when the label changes and when the manager
+//! starts. It fails on a label that is not defined. So the commands relabel only drained nodes, keep every entry that is in
+//! force, and restart the managers only while every node matches its label.
 //!
 //! This module does not know how the plan was chosen, and runs none of the commands.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::nodes::{MIG_CONFIG, STRATEGY};
+use super::nodes::{MIG_CONFIG, MIG_STATE, STRATEGY};
 use crate::{
+    error::{Error, Result},
     formats::{
         mig_parted,
         rollout::{self, comments},
         shell::shell_word,
     },
-    model::plan::{MigStrategy, Plan, PlannedNode},
+    hardware::FULL,
+    model::{
+        plan::{MigStrategy, Plan, PlannedNode},
+        site::NodeExclusion,
+    },
 };
 
 /// The ConfigMap of new entries is never in force itself, so applying it by mistake does nothing.
 const NEW_ENTRIES: &str = "migtune-new-entries";
 /// Copies the configuration in force, adds the new entries, and puts the copy in force. `$name` is the copy's name.
 const PREPARE: &str = include_str!("gpu_operator_prepare.sh");
+const UNTIL_CUT: &str = r"jsonpath='{.metadata.labels.nvidia\.com/mig\.config\.state}'=success";
 
 fn patch_command(spec: Value) -> String {
     let patch = json!({"spec": spec}).to_string();
@@ -65,8 +72,13 @@ fn preparation(entries: &str) -> Vec<String> {
     ];
     let commands = PREPARE.lines().filter(|line| !line.starts_with('#'));
     lines.extend(commands.map(|line| format!("  {line}")));
-    lines.push("  Go on once the pods of nvidia-mig-manager have restarted.".into());
-    lines.push("  If Helm installed the Operator, set migManager.config.name to that name in its values too.".into());
+    let afterwards = [
+        "Go on once the pods of nvidia-mig-manager have restarted. Each applies its node's label again, and so undoes any cut by hand.",
+        "If Helm installed the Operator, set migManager.config.name to that name and migManager.config.create=false in its values.",
+        "If no name was in force, an Operator that generates each node's configuration now stops doing so.",
+        "Once every wave is undone, you can put the old name back with the same patch.",
+    ];
+    lines.extend(afterwards.map(|line| format!("  {line}")));
     lines
 }
 
@@ -82,10 +94,10 @@ fn relabel(
         let label = shell_word(&format!("{MIG_CONFIG}={}", label_of(node)));
         commands.extend([
             format!("kubectl drain --ignore-daemonsets --delete-emptydir-data {name} &&"),
-            format!("  kubectl label nodes --overwrite {name} {label}"),
-            format!(
-                "kubectl uncordon {name}    # once its label nvidia.com/mig.config.state is success"
-            ),
+            // The state is still `success` from the last change, until the MIG manager notices this one.
+            format!("  kubectl label nodes --overwrite {name} {label} {MIG_STATE}=pending &&"),
+            format!("  kubectl wait --timeout=30m --for={UNTIL_CUT} node {name} &&"),
+            format!("  kubectl uncordon {name}"),
         ]);
     }
     commands
@@ -138,10 +150,33 @@ fn steps(plan: &Plan) -> Vec<String> {
     }
 }
 
-pub(crate) fn write(plan: &Plan) -> String {
+/// Fails if some node has slices although its label turns MIG off, since its MIG manager would destroy them on restarting.
+fn check_no_node_is_cut_by_hand(plan: &Plan) -> Result<()> {
+    for node in plan.site_before.nodes() {
+        let is_labelled_whole = node
+            .labels
+            .get(MIG_CONFIG)
+            .is_some_and(|label| label == "all-disabled");
+        let has_slices = node
+            .devices
+            .iter()
+            .any(|devices| devices.profile.as_deref().is_some_and(|name| name != FULL));
+        if is_labelled_whole && has_slices && node.kept_for != Some(NodeExclusion::Vgpus) {
+            return Err(Error::Input(format!(
+                "node {:?} has slices, and the label {MIG_CONFIG}=all-disabled. A new configuration restarts its MIG manager, \
+                 which would destroy those slices. Give the node a label that matches them first",
+                node.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn write(plan: &Plan) -> Result<String> {
     let entries = new_entries(plan);
     let mut lines = rollout::heading(plan);
     if plan.gpus_changed > 0 {
+        check_no_node_is_cut_by_hand(plan)?;
         lines.extend(preparation(&entries));
     }
     lines.extend(steps(plan));
@@ -150,7 +185,7 @@ pub(crate) fn write(plan: &Plan) -> String {
         .lines()
         .map(|line| format!("    {line}\n"))
         .collect();
-    format!(
+    Ok(format!(
         "{head}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {NEW_ENTRIES}\ndata:\n  config.yaml: |\n{config}"
-    )
+    ))
 }

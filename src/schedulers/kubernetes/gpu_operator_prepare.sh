@@ -3,6 +3,9 @@
 # the one before succeeded. `kubectl patch --local` merges two YAML documents if the first has an apiVersion and a kind.
 # shellcheck disable=SC2154
 old=$(kubectl get clusterpolicies.nvidia.com/cluster-policy -o jsonpath='{.spec.migManager.config.name}') &&
+echo "the name in force: ${old:-none}" &&
+kubectl get nodes -l 'nvidia.com/mig.config,nvidia.com/mig.config.state,nvidia.com/mig.config.state!=success' -o name >mig-unfinished.txt &&
+awk '{ print "a restart would recut " $0; exit 1 }' mig-unfinished.txt &&
 kubectl get -n gpu-operator configmap "${old:-default-mig-parted-config}" -o jsonpath='{.data.config\.yaml}' >mig-old.yaml &&
 kubectl create --dry-run=client -f THIS_FILE -o jsonpath='{.data.config\.yaml}' >mig-new.yaml &&
 printf '\napiVersion: migtune/v1\nkind: Config\n' | cat mig-new.yaml - |

@@ -221,7 +221,6 @@ fn add_resource_slice(node: &mut Node, slice: Node) {
     }
     node.resource_kind = ResourceKind::Claim;
     node.has_one_profile = false;
-    node.is_cut_on_demand |= slice.is_cut_on_demand;
     node.kept_for = node.kept_for.or(slice.kept_for);
     node.devices.extend(slice.devices);
     node.labels.extend(slice.labels);

@@ -43,7 +43,7 @@ pub(crate) const KUBERNETES: &str = "kubernetes";
 pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[
     LayoutFormat {
         name: "gpu-operator",
-        write: |plan| Ok(gpu_operator::write(plan)),
+        write: gpu_operator::write,
     },
     LayoutFormat {
         name: "kueue",

@@ -18,6 +18,7 @@ pub(super) const WHOLE: &str = "nvidia.com/gpu";
 pub(super) const PRODUCT: &str = "nvidia.com/gpu.product";
 pub(super) const STRATEGY: &str = "nvidia.com/mig.strategy";
 pub(super) const MIG_CONFIG: &str = "nvidia.com/mig.config";
+pub(super) const MIG_STATE: &str = "nvidia.com/mig.config.state";
 pub(super) const GKE_MODEL: &str = "cloud.google.com/gke-accelerator";
 pub(super) const GKE_PROFILE: &str = "cloud.google.com/gke-gpu-partition-size";
 pub(super) const GKE_CLIENTS: &str = "cloud.google.com/gke-max-shared-clients-per-gpu";

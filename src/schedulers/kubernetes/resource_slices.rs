@@ -46,6 +46,8 @@ struct DeviceKind {
     /// Empty for a whole GPU.
     profile: String,
     memory_mib: Option<u32>,
+    /// Under the driver's DynamicMIG, a GPU and all the slices that it could become draw on the same counters.
+    is_cut_on_demand: bool,
 }
 
 /// One entry in a ResourceSlice's list of devices.
@@ -75,12 +77,8 @@ impl<'a> DraDevice<'a> {
             product: self.attribute(PRODUCT_NAME),
             profile,
             memory_mib: bytes.map(|bytes| (bytes / MIB) as u32),
+            is_cut_on_demand: self.0.get("consumesCounters").is_some(),
         })
-    }
-
-    /// Whether the device is a slice that is made only when a claim asks for it, as the driver's DynamicMIG has it.
-    fn is_cut_on_demand(&self) -> bool {
-        self.attribute("type") == "mig" && self.0.get("consumesCounters").is_some()
     }
 
     /// Whether a taint keeps claims off the device. Kubernetes ignores any effect but these two.
@@ -123,7 +121,6 @@ pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> 
     let mut node = Node {
         name: name.into(),
         resource_kind: ResourceKind::Claim,
-        is_cut_on_demand: listed.iter().any(DraDevice::is_cut_on_demand),
         ..Node::default()
     };
     for (kind, are_out) in devices_by_kind(&listed) {
@@ -141,6 +138,7 @@ pub(super) fn node(spec: &Value, resolver: &mut DeviceResolver) -> Option<Node> 
         };
         node.devices.push(DeviceGroup {
             memory_mib: kind.memory_mib,
+            is_cut_on_demand: kind.is_cut_on_demand,
             tainted: are_out.iter().filter(|is_out| **is_out).count(),
             ..devices
         });

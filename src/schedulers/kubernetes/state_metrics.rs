@@ -7,7 +7,7 @@ use crate::{
     formats::SourceContext,
     model::{
         Outcome,
-        policy::PolicyMark,
+        policy::{OPTED_OUT, PolicyMark},
         workload::{JobFacts, NamedBy},
     },
     prometheus::Series,
@@ -247,6 +247,9 @@ fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
         .pod_label(super::policy::MARK_LABEL)
         .and_then(PolicyMark::parse)
         .map(|mark| mark.how.into());
+    if series.pod_label("migtune/policy") == Some(OPTED_OUT) {
+        job.policy.get_or_insert(OPTED_OUT.into());
+    }
     let kueues_limit = series.pod_label("kueue.x-k8s.io/max-exec-time-seconds");
     limit_to(job, kueues_limit.and_then(|text| text.parse().ok()));
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| {

@@ -162,6 +162,15 @@ impl<'a> DeviceResolver<'a> {
             .collect()
     }
 
+    /// Whether the catalog has slices for the devices' GPU model. False if the model is not known.
+    pub fn has_mig(&self, devices: &DeviceGroup) -> bool {
+        let gpu = devices
+            .gpu
+            .as_deref()
+            .and_then(|model| self.context.catalog.get(model));
+        gpu.is_some_and(|gpu| gpu.profiles.iter().any(|profile| profile.share < 1.0))
+    }
+
     /// Settles one kind of device by its own name, with no hints from the rest of its node.
     pub fn lone_devices(&mut self, listed: ListedDevices) -> DeviceGroup {
         self.devices(&[listed], &[]).pop().unwrap_or_default()

@@ -36,7 +36,7 @@ impl PlaceKey {
             reached_by,
             taints: node.taints.clone(),
             has_one_profile: node.has_one_profile,
-            is_cut_on_demand: node.is_cut_on_demand,
+            is_cut_on_demand: node.has_devices_cut_on_demand(),
         }
     }
 
@@ -65,8 +65,12 @@ struct OfferMember<'a> {
 impl<'a> OfferMember<'a> {
     /// Within one model and place, devices with the same profile and request make one offer. An unknown profile counts
     /// as a profile of its own, and sorts first.
-    fn offer_key(&self) -> (Option<&'a str>, &'a str) {
-        (self.devices.profile.as_deref(), &self.devices.ask)
+    fn offer_key(&self) -> (Option<&'a str>, &'a str, bool) {
+        (
+            self.devices.profile.as_deref(),
+            &self.devices.ask,
+            self.devices.is_cut_on_demand,
+        )
     }
 }
 
@@ -158,7 +162,7 @@ fn empty_offer(node: &Node, devices: &DeviceGroup, place: Place) -> Offer {
         labels: node.labels.clone(),
         taints: node.taints.clone(),
         has_one_profile: node.has_one_profile,
-        is_cut_on_demand: node.is_cut_on_demand,
+        is_cut_on_demand: devices.is_cut_on_demand,
         kept_for: node.kept_for,
         ..Offer::default()
     }

@@ -42,6 +42,46 @@ fn counted_types(site: &Site, listed: &Node) -> Vec<(String, usize)> {
         .collect()
 }
 
+/// The GRES by which jobs share a GPU.
+const SHARED: [&str; 2] = ["shard", "mps"];
+
+/// The name in an item such as `shard:a100:4`.
+fn gres_name(item: &str) -> &str {
+    item.split(':').next().unwrap_or(item)
+}
+
+pub(crate) fn has_shared_gres(node: &Node) -> bool {
+    node.other_gres
+        .iter()
+        .any(|item| SHARED.contains(&gres_name(item)))
+}
+
+/// Returns a node's GRES besides `gpu`. scontrol lists shards under the types of their GPUs, and slurmd refuses several
+/// such items. So they are added up without a type, as is MPS.
+fn other_gres(node: &Node) -> Vec<String> {
+    let mut items = Vec::new();
+    let mut shared_counts = BTreeMap::<&str, u64>::new();
+    for item in &node.other_gres {
+        let name = gres_name(item);
+        match item
+            .rsplit(':')
+            .next()
+            .and_then(|count| count.parse::<u32>().ok())
+        {
+            Some(count) if SHARED.contains(&name) => {
+                *shared_counts.entry(name).or_default() += u64::from(count)
+            }
+            _ => items.push(item.clone()),
+        }
+    }
+    items.extend(
+        shared_counts
+            .iter()
+            .map(|(name, count)| format!("{name}:{count}")),
+    );
+    items
+}
+
 /// Returns a node's line in slurm.conf. None for a node that the site lacks, or that has no GRES.
 fn node_line(plan: &Plan, site: &Site, node: &PlannedNode) -> Option<String> {
     let listed = site.node(&node.name)?;
@@ -53,15 +93,24 @@ fn node_line(plan: &Plan, site: &Site, node: &PlannedNode) -> Option<String> {
             items.push(format!("gpu:{gres_type}:{count}"));
         }
     }
-    items.extend_from_slice(&listed.other_gres);
+    items.extend(other_gres(listed));
     let gres = items.join(",");
     if gres.is_empty() {
         return None;
     }
-    Some(format!(
-        "NodeName={} Gres={gres}",
-        plan.name_in_commands(node)
-    ))
+    let mut line = format!("NodeName={} Gres={gres}", plan.name_in_commands(node));
+    if let Some(today) = plan.site_before.node(&node.name) {
+        for feature in listed
+            .labels
+            .keys()
+            .filter(|feature| !today.labels.contains_key(*feature))
+        {
+            line += &format!(
+                "    # Also add {feature} to its Features=, since a slice's type does not tell its GPU model."
+            );
+        }
+    }
+    Some(line)
 }
 
 /// Slurm reads a name as a list of hosts even in quotes, so other characters cannot be kept as text.
@@ -74,7 +123,7 @@ fn can_be_name(name: &str) -> bool {
 /// Returns the names of the GRES besides `gpu` that the site's nodes have, such as `shard`.
 fn other_gres_names(site: &Site) -> BTreeSet<&str> {
     let items = site.nodes().iter().flat_map(|node| &node.other_gres);
-    items.filter_map(|item| item.split(':').next()).collect()
+    items.map(|item| gres_name(item)).collect()
 }
 
 /// Returns what AccountingStorageTRES needs: every type of GPU that exists before the plan or after it, and the GRES by
@@ -91,7 +140,7 @@ fn tracked_tres(plan: &Plan) -> String {
         }
     }
     for name in other_gres_names(&plan.site_before) {
-        if name == "shard" || name == "mps" {
+        if SHARED.contains(&name) {
             names.insert(format!("gres/{name}"));
         }
     }
@@ -126,11 +175,49 @@ fn partition_lines(plan: &Plan) -> Vec<String> {
             nodes.join(",")
         )];
         if let Some(partition) = plan.site_after.listing.partitions.get(name) {
-            words.extend_from_slice(&partition.settings);
+            words.extend(
+                partition
+                    .settings
+                    .iter()
+                    .filter(|setting| is_plain(setting))
+                    .cloned(),
+            );
+            lines.extend(
+                partition
+                    .settings
+                    .iter()
+                    .filter_map(|setting| reminder(setting)),
+            );
         }
         lines.push(words.join(" "));
     }
     lines
+}
+
+/// Whether slurm.conf is sure to read a setting as one key and one value.
+fn is_plain(setting: &str) -> bool {
+    setting
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"=,.:/_-+[]".contains(&byte))
+}
+
+/// Returns a comment on a partition's setting that cannot simply be copied. None for one that can.
+fn reminder(setting: &str) -> Option<String> {
+    let (key, _) = setting.split_once('=')?;
+    if !is_plain(setting) {
+        Some(format!(
+            "# Copy {key:?} from the old partition to the next line by hand."
+        ))
+    } else if key == "QoS" {
+        Some("# If the next line's QoS has the flag Relative, make a copy of that QoS, or slurmctld will not start.".into())
+    } else if key == "TRESBillingWeights" {
+        Some(
+            "# Add a weight for each new type to the next line, if your weights are by type."
+                .into(),
+        )
+    } else {
+        None
+    }
 }
 
 /// Returns the steps around `edits` that give some nodes another layout: drain, cut, edit, restart and resume.
@@ -154,12 +241,18 @@ fn recut(plan: &Plan, nodes: &[&PlannedNode], how_to_cut: &str, edits: Vec<Strin
 fn cut(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
     let mut edits =
         vec!["Put the lines below for these nodes into gres.conf and slurm.conf.".to_string()];
+    let mut listed = nodes
+        .iter()
+        .filter_map(|node| plan.site_before.node(&node.name));
+    if listed.any(has_shared_gres) {
+        edits.push("Take File= and Type= off their lines for shard or mps in gres.conf, since a slice has other files.".into());
+    }
     for node in nodes {
         if let Some((new, old)) = change_of_partition(plan, node) {
             let name = &node.name;
             let old = old.join(" and ");
             edits.push(format!(
-                "Take {name} out of the Nodes= of {old}, even where that says ALL or a NodeSet. It must be only in {new}."
+                "Take {name} out of the Nodes= of {old}, even where that says ALL or a NodeSet. It must be only in {new}, which may have only nodes that are cut already."
             ));
         }
     }
@@ -187,7 +280,12 @@ fn restore(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
             ));
         }
     }
-    recut(plan, nodes, "go back with the same output", edits)
+    recut(
+        plan,
+        nodes,
+        "restore the GPUs as `--output nvidia-smi` or `--output mig-parted` says",
+        edits,
+    )
 }
 
 /// Returns the lines for gres.conf and slurm.conf. Those for nodes are comments if the plan made its nodes up.
@@ -270,6 +368,6 @@ pub(crate) fn untyped_caution(plan: &Plan) -> Option<String> {
     }
     Some(format!(
         "Every job in {names} must name a GPU type, since one that asks for `gpu:1` could get a slice. \
-         The plan sees such jobs only in sacct's column ReqTRES"
+         Runs from sacct without its column ReqTRES do not show such jobs"
     ))
 }

@@ -231,9 +231,9 @@ fn gives_whole_nodes(partition: &ScontrolRecord) -> bool {
 }
 
 /// Returns the limits and defaults that a copy of a partition needs, as slurm.conf has them. One that is unset is left
-/// out, and so is one whose value slurm.conf could read as anything but a single value.
+/// out.
 fn settings(partition: &ScontrolRecord) -> Vec<String> {
-    const KEYS: [&str; 21] = [
+    const KEYS: [&str; 24] = [
         "AllocNodes",
         "AllowAccounts",
         "AllowGroups",
@@ -245,6 +245,9 @@ fn settings(partition: &ScontrolRecord) -> Vec<String> {
         "MaxTime",
         "MaxNodes",
         "MaxCPUsPerNode",
+        "MaxCPUsPerSocket",
+        "GraceTime",
+        "OverTimeLimit",
         "DefMemPerCPU",
         "DefMemPerNode",
         "MaxMemPerCPU",
@@ -256,11 +259,6 @@ fn settings(partition: &ScontrolRecord) -> Vec<String> {
         "PreemptMode",
         "TRESBillingWeights",
     ];
-    let is_plain = |setting: &String| {
-        setting
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"=,.:/_-+[]".contains(&byte))
-    };
     let mut settings = Vec::new();
     for key in KEYS {
         if let Some(value) = partition.get(key) {
@@ -269,7 +267,12 @@ fn settings(partition: &ScontrolRecord) -> Vec<String> {
     }
     // scontrol lists DefCpuPerGPU and DefMemPerGPU under one key.
     settings.extend(partition.list("JobDefaults").into_iter().map(String::from));
-    settings.retain(is_plain);
+    // Newer releases print ExclusiveUser in this form, and still read the old one.
+    if partition.get("Exclusive") == Some("USER") {
+        settings.push("ExclusiveUser=YES".into());
+    }
+    // slurm.conf takes no such value.
+    settings.retain(|setting| setting != "OverTimeLimit=NONE");
     settings
 }
 

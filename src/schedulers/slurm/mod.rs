@@ -144,6 +144,7 @@ impl ListedNodes for Slurm {
 
     fn spell_devices(&self, cut: &mut Node, today: &Node, site: &Site) {
         types::spell_devices(cut, today, site);
+        types::name_model_in_features(cut);
         untyped::move_if_cut(cut);
     }
 

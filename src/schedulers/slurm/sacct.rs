@@ -22,7 +22,11 @@ use crate::{
         units,
     },
     hardware::{MIXED, SHARD, UNKNOWN},
-    model::{Outcome, Run, display, policy::PolicyMark, workload::JobName},
+    model::{
+        Outcome, Run, display,
+        policy::{OPTED_OUT, PolicyMark},
+        workload::JobName,
+    },
     schedulers::{slurm::Slurm, traits::JobNaming},
     text::bounded,
 };
@@ -65,7 +69,7 @@ impl<'a> GrantedGpus<'a> {
             count: gpus.count,
             types: gpus.types,
             is_shard: false,
-            is_untyped_request: row.asked_for_any_gpu(),
+            is_untyped_request: row.may_have_asked_for_any_gpu(),
         }
     }
 
@@ -108,6 +112,16 @@ fn mark<'a>(row: &'a SacctRow) -> Option<PolicyMark<'a>> {
     row.get("admincomment")?
         .split([' ', ';', ','])
         .find_map(|word| PolicyMark::parse(word.strip_prefix("migtune=")?))
+}
+
+/// What the policy did with a job, or that its owner opted out. None if neither is so.
+fn policy_column<'a>(mark: Option<PolicyMark<'a>>, row: &SacctRow) -> Option<&'a str> {
+    if let Some(mark) = mark {
+        return Some(mark.how);
+    }
+    row.get("comment")?
+        .contains("migtune=off")
+        .then_some(OPTED_OUT)
 }
 
 /// Returns the run of a job that a policy sent to a slice, and that was cancelled while it waited or has waited too
@@ -194,7 +208,7 @@ fn run_of_job(
         gpu: device.model,
         profile: granted.profile(device.profile),
         kind: name.role.kind,
-        policy: mark.map(|mark| mark.how.into()),
+        policy: policy_column(mark, row).map(Into::into),
         team: text("account"),
         partition: text("partition"),
         qos: text("qos"),

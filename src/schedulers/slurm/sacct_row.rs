@@ -61,12 +61,16 @@ impl SacctRow<'_> {
             .map(|(_, value)| value)
     }
 
-    /// Whether ReqTRES has GPUs and no type of GPU. False if the table lacks that column.
-    pub fn asked_for_any_gpu(&self) -> bool {
+    /// Whether ReqTRES fails to show that the job named a GPU type. Where accounting tracks types and not `gres/gpu`, Slurm
+    /// records an untyped request under any one type. False if the table lacks that column.
+    pub fn may_have_asked_for_any_gpu(&self) -> bool {
+        if self.get("reqtres").is_none() {
+            return false;
+        }
         let names_a_type = self
             .tres("reqtres")
             .any(|(name, _)| name.starts_with("gres/gpu:"));
-        self.tres_value("reqtres", "gres/gpu").is_some() && !names_a_type
+        self.tres_value("reqtres", "gres/gpu").is_none() || !names_a_type
     }
 
     /// Reads one GRES from AllocTRES. `gres/gpu=1` and `gres/gpu:TYPE=1` are the same device, so the typed counts are

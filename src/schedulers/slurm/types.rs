@@ -204,6 +204,21 @@ pub(super) fn spell_devices(cut: &mut Node, today: &Node, site: &Site) {
     }
 }
 
+/// Gives a node with slices its GPU model as a feature, unless it has that already. A type such as `1g.20gb` is the same
+/// on several models, so a later listing would not settle the model, and no job could choose between them.
+pub(super) fn name_model_in_features(cut: &mut Node) {
+    for devices in cut.devices.iter().filter(|devices| devices.may_be_slices()) {
+        if let Some(model) = &devices.gpu
+            && !cut
+                .labels
+                .keys()
+                .any(|feature| feature.eq_ignore_ascii_case(model))
+        {
+            cut.labels.insert(model.to_ascii_lowercase(), String::new());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

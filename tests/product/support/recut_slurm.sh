@@ -22,8 +22,10 @@ detect_devices() {
 }
 
 restart() {
+  local pids pid
+  pids=$(find . -maxdepth 1 \( -name slurmctld.pid -o -name 'slurmd-*.pid' \) -exec cat {} +)
   scontrol shutdown
-  await sh -c '! pgrep -x "slurmctld|slurmd" -r R,S,D'
+  for pid in $pids; do await sh -c "! kill -0 $pid"; done
   detect_devices
   slurmctld -D &>>slurmctld.log &
   await sinfo

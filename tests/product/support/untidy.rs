@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::queue::Queue;
 
 pub const HEADER: &str = "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,scheduler,job_id,\
-    submitted_at,started_at,partition,policy,name_from,power_w,idle_s,gres_type\n";
+    submitted_at,started_at,partition,policy,name_from,power_w,idle_s,gres_type,gpu_count\n";
 /// 2026-03-01, in epoch seconds.
 pub const FIRST_DAY: i64 = 1_772_323_200;
 pub const DAYS: i64 = 8;
@@ -128,11 +128,20 @@ pub fn site() -> impl Strategy<Value = Site> {
 }
 
 impl Node {
-    /// Whether the node has a device of this profile that a job with no selector or account could get.
+    /// How many devices of this profile a job with no selector or account could get.
+    pub fn count_of(&self, model: &str, profile: &str) -> usize {
+        if self.model.name != model || self.trouble == Trouble::Closed {
+            return 0;
+        }
+        self.gpus
+            .iter()
+            .flatten()
+            .filter(|own| *own == profile)
+            .count()
+    }
+
     pub fn offers(&self, model: &str, profile: &str) -> bool {
-        self.model.name == model
-            && self.trouble != Trouble::Closed
-            && self.gpus.iter().flatten().any(|own| own == profile)
+        self.count_of(model, profile) > 0
     }
 
     fn counts(&self) -> Vec<(usize, &String)> {
@@ -312,6 +321,10 @@ pub enum Habit {
     /// The same, and the last of those fails.
     Crashes,
     Idles,
+    /// Its owner asks for a 3g.20gb, if its partition has one.
+    AsksForSlice,
+    /// It takes two whole GPUs, if it runs on an A100.
+    Wide,
 }
 
 #[derive(Debug, Clone)]
@@ -327,7 +340,17 @@ pub struct Workload {
 pub fn workloads() -> impl Strategy<Value = Vec<Workload>> {
     use Habit::*;
     let habit = prop::sample::select(vec![
-        Nightly, Nightly, Nightly, Stage, Stage, Sweep, Moved, Crashes, Idles,
+        Nightly,
+        Nightly,
+        Nightly,
+        Stage,
+        Stage,
+        Sweep,
+        Moved,
+        Crashes,
+        Idles,
+        AsksForSlice,
+        Wide,
     ]);
     let busy = prop::sample::select(vec![0.01, 0.01, 0.15, 0.9]);
     let memory = prop::sample::select(vec![900, 900, 7000, 15_000]);
@@ -364,16 +387,24 @@ impl Workload {
             _ => word,
         };
         let model = self.model_on(site);
-        let has_slice = site
+        let mut with_slice = site
             .nodes
             .iter()
-            .any(|node| node.offers(model.name, "3g.20gb"));
-        let is_on_slice =
-            matches!(self.habit, Habit::Moved | Habit::Crashes) && day >= DAYS / 2 && has_slice;
-        let (profile, mark) = if is_on_slice {
-            ("3g.20gb", "apply")
+            .filter(|node| node.offers(model.name, "3g.20gb"));
+        let (profile, mark) = match self.habit {
+            Habit::Moved | Habit::Crashes if day >= DAYS / 2 && with_slice.next().is_some() => {
+                ("3g.20gb", "apply")
+            }
+            Habit::AsksForSlice if with_slice.any(|node| site.is_submitted_to(node)) => {
+                ("3g.20gb", "")
+            }
+            _ => ("full", ""),
+        };
+        let is_on_slice = profile != "full";
+        let gpus = if self.habit == Habit::Wide && model == A100 {
+            2
         } else {
-            ("full", "")
+            1
         };
         let outcome = if self.habit == Habit::Crashes && day == DAYS - 1 {
             "failed"
@@ -389,7 +420,7 @@ impl Workload {
         let started = if is_on_slice {
             submitted
         } else {
-            queue.start(submitted, self.hours * 3600, 1)
+            queue.start(submitted, self.hours * 3600, gpus)
         };
         let gres_type = match (site.is_slurm && site.is_typed, is_on_slice) {
             (false, _) => "",
@@ -407,7 +438,7 @@ impl Workload {
             };
             format!(
                 "{owner}/{name},{},{profile},{seconds},{busy},{memory_mib},{outcome},{},{id},{submitted},{started},\
-                 {partition},{mark},name,{},{idle},{gres_type}\n",
+                 {partition},{mark},name,{},{idle},{gres_type},{gpus}\n",
                 model.name,
                 site.scheduler(),
                 60.0 + 300.0 * busy
