@@ -124,18 +124,16 @@ struct PlanQuestion<'a> {
 
 impl PlanQuestion<'_> {
     /// Returns the plan that counts only on the policy, with what owners' edits would add. That takes a second plan,
-    /// which is made at the same time so that both have the whole time limit.
+    /// which is made only if there is as much time left as the first took.
     fn plan_with_policy_and_show_owners(&self) -> Result<Plan> {
-        let (plan, with_owners) = std::thread::scope(|scope| {
-            let with_owners = scope.spawn(|| self.plan_counting_on(CountedMoves::All));
-            (
-                self.plan_counting_on(CountedMoves::Policy),
-                with_owners.join(),
-            )
-        });
-        let mut plan = plan?;
-        // If the second plan cannot be made, the first still stands.
-        if let Ok(Ok(with_owners)) = with_owners {
+        let started = Instant::now();
+        let mut plan = self.plan_counting_on(CountedMoves::Policy)?;
+        if plan.replay.is_none() || plan.is_replay_in_doubt() {
+            return Ok(plan);
+        }
+        if Instant::now() + started.elapsed() > self.search_until {
+            plan.notes.push(movers::NO_TIME_FOR_OWNERS.into());
+        } else if let Ok(with_owners) = self.plan_counting_on(CountedMoves::All) {
             movers::add_owners_gain(&mut plan, with_owners);
         }
         Ok(plan)

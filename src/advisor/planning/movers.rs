@@ -12,6 +12,9 @@ use crate::{
     usage::{By, DecidedWorkload},
 };
 
+pub(super) const NO_TIME_FOR_OWNERS: &str =
+    "There was no time to see what owners' edits would add. `--moves all` shows that";
+
 /// Whether a policy could be installed for any workload: the site is known, and the workload has dated jobs that a
 /// scheduler with a policy starts.
 pub(super) fn can_have_policy(analysis: &Analysis) -> bool {

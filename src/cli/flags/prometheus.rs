@@ -53,7 +53,7 @@ pub(crate) struct PrometheusFlags {
     /// The Prometheus is Google's managed service, which takes only one metric's name in a query
     #[arg(long, env = "MIGTUNE_PROMETHEUS_GOOGLE")]
     prometheus_google: bool,
-    /// Where to begin: an age such as 14d, or a time. Of files and histories it limits only the hours that count [default: 14d for Prometheus]
+    /// Where to begin: an age such as 14d, or a time. Of files and histories it limits only the hours that count, and the jobs that a plan replays [default: 14d for Prometheus]
     #[arg(long, value_name = "T", env = "MIGTUNE_SINCE", value_parser = moment)]
     pub since: Option<i64>,
 }
