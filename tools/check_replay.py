@@ -12,13 +12,14 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 SEEDS = range(1, 10)
 MOST_ERROR_OF_OBSERVED = 0.01
 
 
-def plan_and_real_wait(score_site: Any, seed: int) -> tuple[Any, float]:
+def plan_and_real_wait(score_site: ModuleType, seed: int) -> tuple[Any, float]:
     """The default plan after the site's first two weeks, and the mean wait of the jobs that started in them."""
     site = score_site.Site(seed)
     score_site.serve(site, score_site.BEFORE)
