@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::plan::{Plan, PlannedGpu, PlannedNode};
 
-const ALL_DISABLED: &str = "all-disabled";
+pub(crate) const ALL_DISABLED: &str = "all-disabled";
 
 /// The entry for one or more GPUs that are all cut alike.
 fn entry(gpus: &[&PlannedGpu]) -> String {

@@ -30,6 +30,7 @@ use crate::{
     error::{Error, Result},
     hardware::{Gpu, PerProfile, Profile, ProfileId},
     model::{
+        Site,
         display::{show_count, show_some, show_wait},
         plan::{Harm, Objection, PlanGoal, PlannedNode},
         site::{self, Node},
@@ -50,8 +51,8 @@ const MUCH_LONGER_S: f64 = 3600.0;
 const WORK_OF_PLACING_ONE_IN: usize = 3;
 
 /// Searches for the layouts that serve one GPU model's history best, and writes the result into the draft. Without real
-/// GPUs, it makes some up. With real ones, jobs that took more GPUs than there are get left out. Fails if too many
-/// instances are needed at once, or if a fixed need has a profile whose placements are not known.
+/// GPUs, it makes some up. With real ones, the history must have been through [`check_against_fleet`]. Fails if too
+/// many instances are needed at once, or if a fixed need has a profile whose placements are not known.
 pub(super) fn plan(
     draft: &mut PlanDraft,
     supply: GpuSupply,
@@ -68,8 +69,6 @@ pub(super) fn plan(
     draft.plan.gap = None;
     draft.replays.waits_known |= demand.history.has_submissions;
     if supply.is_real {
-        leave_out_too_wide(draft, gpu, &mut demand.history);
-        refuse_too_many_devices(gpu, &demand.history)?;
         plan_on(draft, supply, 0, &demand, budget);
     } else {
         refuse_too_many_devices(gpu, &demand.history)?;
@@ -78,16 +77,20 @@ pub(super) fn plan(
     Ok(())
 }
 
-/// Holds the replay of today's layouts against what really happened, and objects to the plan if the two are far apart.
-/// Jobs that took more GPUs than the site has are left out first. Fails if too many instances are needed at once.
-pub(super) fn check_against_site(
+/// Leaves out the jobs that took more GPUs than the fleet has. On a known site, it then holds the replay of today's
+/// layouts against what really happened, and objects to the plan if the two are far apart. Fails if too many instances
+/// are needed at once.
+pub(super) fn check_against_fleet(
     draft: &mut PlanDraft,
     gpu: &Gpu,
     history: &mut ReplayedJobs,
 ) -> Result<()> {
-    leave_out_too_wide(draft, gpu, history);
+    let site = draft.site_today();
+    leave_out_too_wide(draft, &site, gpu, history);
     refuse_too_many_devices(gpu, history)?;
-    if let Some(mismatch) = today::mismatch(&draft.site_today(), gpu, history) {
+    if draft.rules.decisions.context.site.is_known()
+        && let Some(mismatch) = today::mismatch(&site, gpu, history)
+    {
         draft.plan.object(Objection::ReplayMismatch(mismatch));
     }
     Ok(())
@@ -122,8 +125,8 @@ fn plan_on_new_gpus(
 }
 
 /// Removes the jobs that took more GPUs than the whole fleet has, with a caution if there are any.
-fn leave_out_too_wide(draft: &mut PlanDraft, gpu: &Gpu, history: &mut ReplayedJobs) {
-    let left_out = history.leave_out_wider_than(gpus_by_node(&draft.site_today(), gpu).sum());
+fn leave_out_too_wide(draft: &mut PlanDraft, site: &Site, gpu: &Gpu, history: &mut ReplayedJobs) {
+    let left_out = history.leave_out_wider_than(gpus_by_node(site, gpu).sum());
     if left_out > 0 {
         draft.plan.cautions.push(format!(
             "The replay leaves out {} that took more {} GPUs than the fleet has",
@@ -205,10 +208,10 @@ fn plan_on(
         .plan
         .gpus()
         .any(|card| card.changed && card.model == gpu.name);
-    if is_recut && let Some(objection) = objection_to(&choice, &today, &mut judge) {
-        draft.plan.object(objection);
-    }
     if is_recut {
+        if let Some(objection) = objection_to(&choice, &today, &mut judge) {
+            draft.plan.object(objection);
+        }
         draft.plan.cautions.extend(longer_waits_caution(
             history,
             &today,

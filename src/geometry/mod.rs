@@ -67,7 +67,6 @@ pub(crate) enum Demand {
 }
 
 /// What a plan must keep to, and what it may draw on, for every GPU model.
-#[derive(Clone)]
 pub(crate) struct PlanRules<'a> {
     /// Kubernetes' `single` strategy: one profile on each node.
     pub single: bool,

@@ -22,10 +22,10 @@ pub(crate) fn plan(
     rules: &PlanRules,
 ) -> Result<Plan> {
     let mut draft = PlanDraft::new(catalog, fleet, rules);
-    if rules.decisions.context.site.is_known() {
+    if fleet.is_some() {
         for (gpu, demand) in &mut demands {
             if let Demand::History(demand) = demand {
-                from_history::check_against_site(&mut draft, gpu, &mut demand.history)?;
+                from_history::check_against_fleet(&mut draft, gpu, &mut demand.history)?;
             }
         }
     }

@@ -83,9 +83,22 @@ pub(crate) fn plan(
         how.strategy
     };
     let start = starting_site::of(site, subject.analysis(), strategy, how)?;
+    let before = analysis_before_plan(advisor, &subject, &start, how)?;
+    let decisions = DecisionCache::new(
+        before
+            .decided_workloads
+            .iter()
+            .map(|decided| (&*decided.sized, decided.action)),
+        DecisionContext {
+            site: &before.site,
+            names: &advisor.dialect.names,
+            replayed: before.replayed,
+        },
+    );
     let question = PlanQuestion {
         advisor,
-        before: &analysis_before_plan(advisor, &subject, &start, how)?,
+        before: &before,
+        decisions: &decisions,
         subject: &subject,
         listed_site: site,
         how,
@@ -116,6 +129,8 @@ struct PlanQuestion<'a> {
     subject: &'a PlanSubject<'a>,
     /// The workloads and their Actions on the site that the plan starts from.
     before: &'a Analysis,
+    /// Shared by every search, since they ask about many of the same sites.
+    decisions: &'a DecisionCache<'a>,
     /// The site as it is, before any flag has changed it.
     listed_site: &'a Site,
     how: &'a PlanQuery,
@@ -170,16 +185,6 @@ impl PlanQuestion<'_> {
         } = *self;
         let effort = PlanEffort::new(self.search_until, &how.cancelled);
         let workloads = &before.decided_workloads;
-        let decisions = DecisionCache::new(
-            workloads
-                .iter()
-                .map(|decided| (&*decided.sized, decided.action)),
-            DecisionContext {
-                site: &before.site,
-                names: &advisor.dialect.names,
-                replayed: before.replayed,
-            },
-        );
         let mut fleet = Fleet::of(&before.site, &advisor.catalog, kept);
         fleet.place_slices_in_their_partitions(&before.site, |model| advisor.gpu(model));
         let rules = PlanRules {
@@ -192,7 +197,7 @@ impl PlanQuestion<'_> {
             deadline: effort.deadline(),
             proposal: how.proposal.as_deref(),
             left_alone: &fleet.left_alone,
-            decisions: &decisions,
+            decisions: self.decisions,
             prices: &advisor.prices,
         };
         let setup = PlanSetup {

@@ -190,6 +190,11 @@ fn keep_one_job_per_shared_device(jobs: &mut Vec<Arrival>) {
     });
 }
 
+/// Returns the job with the most devices, and the latest among equals. None if there are no jobs.
+fn widest_of(jobs: impl Iterator<Item = Arrival>) -> Option<Arrival> {
+    jobs.max_by_key(|job| (job.devices, job.ended_at()))
+}
+
 /// Returns when the last job ends, or None if there are no jobs.
 fn last_end(jobs: &[Arrival]) -> Option<i64> {
     jobs.iter().map(Arrival::ended_at).max()
@@ -234,7 +239,7 @@ impl ReplayedJobs {
         for (workload, on_site) in workloads_on_site.iter().enumerate() {
             let all = jobs_within(on_site, workload, replayed);
             jobs.extend(all.clone().filter_map(|job| job.part_since(since)));
-            if let Some(widest) = all.max_by_key(|job| (job.devices, job.ended_at()))
+            if let Some(widest) = widest_of(all)
                 && widest.ended_at() < since
             {
                 jobs.push(widest);
@@ -274,7 +279,7 @@ impl ReplayedJobs {
         for (workload, on_site) in workloads_on_site.iter().enumerate() {
             let all = on_site.sized.jobs.jobs_in(Period::default());
             let earlier = all.filter(|job| job.ended_at() < since);
-            if let Some(widest) = earlier.max_by_key(|job| (job.devices, job.ended_at())) {
+            if let Some(widest) = widest_of(earlier) {
                 self.widest_earlier_jobs
                     .push(Arrival { workload, ..widest });
             }

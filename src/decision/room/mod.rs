@@ -12,7 +12,6 @@ mod waits;
 
 use asks::RequestGuesser;
 pub(crate) use history::{Arrival, JobNeeds, JobState, ReplayedJobs};
-use itertools::Itertools;
 pub(crate) use pools::{InstanceCounts, Pools, QueueId, WholeGpusOnNode};
 pub(crate) use replay::{Replay, ReplayWithPeaks, beyond_p95};
 pub(crate) use waits::{WaitMeter, WaitTotals};
@@ -20,11 +19,7 @@ pub(crate) use waits::{WaitMeter, WaitTotals};
 use super::WorkloadOnSite;
 use crate::{
     hardware::{FULL, Gpu, PerProfile, ProfileId},
-    model::{
-        Kind, Site,
-        action::Mover,
-        site::{Node, Offer},
-    },
+    model::{Kind, Site, action::Mover, site::Node},
 };
 
 /// An hour of a whole GPU is worth this much of an hour's waiting. So where nothing waits, the smallest slice wins.
@@ -64,8 +59,7 @@ pub(crate) fn pools_of(
     set_aside: &PerProfile<usize>,
 ) -> Pools {
     let RequestSearch { history, gpu, .. } = *search;
-    let pools_from = |offers: &[Offer]| {
-        let mut free = InstanceCounts::of(gpu, offers.iter());
+    let pools_from = |mut free: InstanceCounts| {
         free.set_aside(set_aside, gpu.whole());
         let mut pools = Pools::of(&free);
         if history.has_wide_jobs() {
@@ -74,14 +68,15 @@ pub(crate) fn pools_of(
         }
         pools
     };
-    let offers = site.offers_of(&gpu.name).cloned().collect_vec();
-    let as_listed = pools_from(&offers);
-    if !offers.iter().any(|offer| offer.is_cut_on_demand) {
+    let offers = site.offers_of(&gpu.name);
+    let as_listed = pools_from(InstanceCounts::of(gpu, offers.clone()));
+    if !offers.clone().any(|offer| offer.is_cut_on_demand) {
         return as_listed;
     }
     let wishes = search.settle(&as_listed).by_all;
     let loads = search.guesser.load_by_profile(gpu, &wishes, &as_listed);
-    pools_from(&on_demand::with_room_divided(gpu, &offers, &loads))
+    let divided = on_demand::with_room_divided(gpu, offers.cloned().collect(), &loads);
+    pools_from(InstanceCounts::of(gpu, divided.iter()))
 }
 
 /// Counts the instances of each profile that services hold whose runs have no dates, and so cannot be replayed. A

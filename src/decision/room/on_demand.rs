@@ -3,7 +3,7 @@
 
 use super::SHARE_ROUNDING;
 use crate::{
-    hardware::{Gpu, PerProfile, ProfileId},
+    hardware::{Gpu, PerProfile},
     model::site::Offer,
 };
 
@@ -13,11 +13,11 @@ use crate::{
 /// of the GPUs first, and then those on each slice, smallest first. What is left unused is open to every profile.
 pub(super) fn with_room_divided(
     gpu: &Gpu,
-    offers: &[Offer],
+    mut offers: Vec<Offer>,
     loads: &PerProfile<f64>,
 ) -> Vec<Offer> {
-    let on_demand = healthy_instances(gpu, offers, true);
-    let fixed = healthy_instances(gpu, offers, false);
+    let on_demand = healthy_instances(gpu, &offers, true);
+    let fixed = healthy_instances(gpu, &offers, false);
     let gpus = gpus_behind(gpu, &on_demand) as f64;
 
     let mut unused = gpus;
@@ -31,10 +31,9 @@ pub(super) fn with_room_divided(
         }
     }
 
-    let mut divided = offers.to_vec();
-    for offer in &mut divided {
+    for offer in &mut offers {
         if offer.is_cut_on_demand
-            && let Some(profile) = profile_of(gpu, offer)
+            && let Some(profile) = offer.profile_on(gpu)
             && on_demand[profile] > 0
         {
             let with_room = (taken[profile] + unused) / gpu[profile].share;
@@ -43,7 +42,7 @@ pub(super) fn with_room_divided(
             offer.healthy = (part * offer.healthy as f64 - SHARE_ROUNDING).ceil() as usize;
         }
     }
-    divided
+    offers
 }
 
 /// Returns how many GPUs could become all these instances of any one profile.
@@ -55,16 +54,12 @@ pub(super) fn gpus_behind(gpu: &Gpu, instances: &PerProfile<usize>) -> usize {
     (most_shares - SHARE_ROUNDING).ceil() as usize
 }
 
-fn profile_of(gpu: &Gpu, offer: &Offer) -> Option<ProfileId> {
-    gpu.id(offer.profile.as_deref()?)
-}
-
 /// Counts the healthy instances of each profile, among the offers that are cut on demand or among those that are not.
 fn healthy_instances(gpu: &Gpu, offers: &[Offer], is_cut_on_demand: bool) -> PerProfile<usize> {
     let mut counts = PerProfile::new(gpu, |_| 0);
     for offer in offers {
         if offer.is_cut_on_demand == is_cut_on_demand
-            && let Some(profile) = profile_of(gpu, offer)
+            && let Some(profile) = offer.profile_on(gpu)
         {
             counts[profile] += offer.healthy;
         }

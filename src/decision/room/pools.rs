@@ -37,9 +37,7 @@ impl InstanceCounts {
     pub fn of<'a>(gpu: &Gpu, offers: impl Iterator<Item = &'a Offer>) -> Self {
         let mut counts = Self(PerProfile::new(gpu, |_| Vec::new()));
         for offer in offers {
-            if let Some(name) = &offer.profile
-                && let Some(profile) = gpu.id(name)
-            {
+            if let Some(profile) = offer.profile_on(gpu) {
                 counts.add(profile, offer.queue(), offer.healthy);
             }
         }

@@ -24,7 +24,7 @@ impl InstancesLeftAlone {
         let mut counts = InstanceCounts::of(gpu, [].into_iter());
         let mut whole_gpus = Vec::new();
         for offer in offers {
-            if let Some(profile) = offer.profile.as_deref().and_then(|name| gpu.id(name)) {
+            if let Some(profile) = offer.profile_on(gpu) {
                 counts.add(profile, offer.queue(), count_of(offer));
             }
             if offer.has(FULL) {

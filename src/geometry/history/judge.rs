@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     decision::room::{
-        Pools, Replay, ReplayWithPeaks, ReplayedJobs, RequestSearch, WaitMeter, WaitTotals,
-        beyond_p95,
+        Replay, ReplayWithPeaks, ReplayedJobs, RequestSearch, WaitMeter, WaitTotals, beyond_p95,
     },
     geometry::{
         Deadline,
@@ -82,9 +81,8 @@ pub(in crate::geometry) struct LayoutJudge<'a> {
     movable: Vec<usize>,
     /// None if no node is away.
     in_service: Option<FleetInService<'a>>,
-    /// The queues that jobs will go on joining, if no owner edits a script.
-    queues_in_use: Vec<QueueInUse>,
-    moves: CountedMoves,
+    /// The queues that jobs will go on joining, whatever the plan says. Empty if owners are to edit their scripts.
+    must_remain: Vec<QueueInUse>,
     meter: WaitMeter<'a>,
     deadline: Deadline<'a>,
     pub goal: PlanGoal,
@@ -150,6 +148,10 @@ impl<'a> LayoutJudge<'a> {
             PlanGoal::Waits => WaitMeter::with_variations(history, gpu, replay.p95_ms()),
             PlanGoal::Gpus => WaitMeter::new(history, gpu, replay.p95_ms()),
         };
+        let must_remain = match demand.moves {
+            CountedMoves::Policy => queues_in_use(history, gpu, &pools, &asks),
+            CountedMoves::All => Vec::new(),
+        };
         let mut in_service = None;
         if let Some(left_alone) = &outside.left_alone_in_service {
             let capacity = ReplayCapacity {
@@ -171,8 +173,7 @@ impl<'a> LayoutJudge<'a> {
                 .movable_by(&[Mover::Policy, Mover::Owner]),
             request_search,
             in_service,
-            queues_in_use: queues_in_use(history, gpu, &pools, &asks),
-            moves: demand.moves,
+            must_remain,
             todays_waits: meter.waits(&pools, &asks),
             meter,
             deadline,
@@ -353,22 +354,12 @@ impl<'a> LayoutJudge<'a> {
     /// Counts what the layouts `cuts`, whose instances must be `offered`, lack: instances of fixed needs, and queues
     /// that must remain.
     fn count_missing(&self, cuts: &FleetCuts, offered: &PoolsOfCuts) -> usize {
-        let mut missing = offered.fixed_missing + self.count_queues_gone(&offered.pools);
+        let is_gone = |queue: &&QueueInUse| !queue.is_served_by(&offered.pools);
+        let mut missing = offered.fixed_missing + self.must_remain.iter().filter(is_gone).count();
         if let Some(in_service) = &self.in_service {
             missing += in_service.count_queues_lost(cuts, &offered.pools);
         }
         missing
-    }
-
-    /// Counts the queues in use that `pools` do not serve. None counts if owners are expected to edit their scripts.
-    fn count_queues_gone(&self, pools: &Pools) -> usize {
-        match self.moves {
-            CountedMoves::All => 0,
-            CountedMoves::Policy => {
-                let queues = self.queues_in_use.iter();
-                queues.filter(|queue| !queue.is_served_by(pools)).count()
-            }
-        }
     }
 
     /// Whether every job starts, and no fixed instance or queue that must remain is missing.

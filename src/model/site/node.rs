@@ -175,6 +175,13 @@ impl Node {
             .sum()
     }
 
+    /// Whether the model and the profile of all the node's devices are known.
+    pub fn is_settled(&self) -> bool {
+        self.devices
+            .iter()
+            .all(|devices| devices.gpu.is_some() && devices.profile.is_some())
+    }
+
     /// Whether any of the node's devices may be a slice.
     pub fn has_slices(&self) -> bool {
         self.devices.iter().any(DeviceGroup::may_be_slices)
@@ -215,9 +222,7 @@ impl Node {
         if self.is_partly_or_wholly_out() {
             return Some(NodeExclusion::OutOfService);
         }
-        let is_unsettled =
-            |devices: &DeviceGroup| devices.gpu.is_none() || devices.profile.is_none();
-        if self.devices.iter().any(is_unsettled) {
+        if !self.is_settled() {
             return Some(NodeExclusion::UnsettledDevices);
         }
         let has_one_model = self.devices.iter().map(|devices| &devices.gpu).all_equal();

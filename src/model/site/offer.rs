@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use arcstr::ArcStr;
 
 use super::{NodeExclusion, Partition, ResourceKind, Taint};
-use crate::model::Reason;
+use crate::{
+    hardware::{Gpu, ProfileId},
+    model::Reason,
+};
 
 /// Devices of one GPU model and profile that a job asks for in one way.
 #[derive(Debug, Clone, Default)]
@@ -139,6 +142,11 @@ impl Offer {
     /// Returns the number of the queue that the offer serves. Devices of unknown size count as slices.
     pub fn queue(&self) -> usize {
         self.place.queue_of_device(self.has(crate::hardware::FULL))
+    }
+
+    /// The offer's profile among those of `gpu`. None if it is unknown, or the catalog lacks it.
+    pub fn profile_on(&self, gpu: &Gpu) -> Option<ProfileId> {
+        gpu.id(self.profile.as_deref()?)
     }
 
     pub fn has(&self, profile: &str) -> bool {

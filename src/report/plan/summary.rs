@@ -25,9 +25,8 @@ pub(crate) fn verdict(plan: &Plan) -> Option<String> {
         "this plan"
     };
     let mut verdict = match plan.objections.first() {
-        Some(Objection::ReplayMismatch(_)) if !plan.is_proposal => {
-            "Do not change the GPUs' layouts: the replay does not match what really happened."
-                .into()
+        Some(mismatch @ Objection::ReplayMismatch(_)) if !plan.is_proposal => {
+            format!("Do not change the GPUs' layouts: {}.", grounds(mismatch))
         }
         Some(objection) if objection.can_be_met() => {
             format!("Do not apply {subject} yet: {}.", grounds(objection))

@@ -13,7 +13,7 @@ use super::nodes::{MIG_CONFIG, MIG_STATE, STRATEGY};
 use crate::{
     error::{Error, Result},
     formats::{
-        mig_parted,
+        mig_parted::{self, ALL_DISABLED},
         rollout::{self, comments},
         shell::shell_word,
     },
@@ -38,15 +38,15 @@ fn patch_command(spec: Value) -> String {
     )
 }
 
-/// The value that a node's label has today. None if the listing does not show it.
-fn todays_label<'a>(plan: &'a Plan, node: &PlannedNode, key: &str) -> Option<&'a str> {
-    let value = plan.site_before.node(&node.name)?.labels.get(key)?;
+/// The layout that a node's label names today. None if the listing does not show it.
+fn todays_label<'a>(plan: &'a Plan, node: &PlannedNode) -> Option<&'a str> {
+    let value = plan.site_before.node(&node.name)?.labels.get(MIG_CONFIG)?;
     if value.is_empty() { None } else { Some(value) }
 }
 
 /// The label that gives a node today's layout again: its own, or else that of an entry which the plan writes.
 fn label_to_go_back(plan: &Plan, node: &PlannedNode) -> String {
-    match todays_label(plan, node, MIG_CONFIG) {
+    match todays_label(plan, node) {
         Some(label) => label.into(),
         None => mig_parted::config_name(&node.reversed()),
     }
@@ -56,7 +56,7 @@ fn label_to_go_back(plan: &Plan, node: &PlannedNode) -> String {
 fn new_entries(plan: &Plan) -> String {
     let today = plan
         .changed_nodes()
-        .filter(|node| todays_label(plan, node, MIG_CONFIG).is_none())
+        .filter(|node| todays_label(plan, node).is_none())
         .map(PlannedNode::reversed)
         .collect_vec();
     mig_parted::config(plan.changed_nodes().chain(&today))
@@ -156,14 +156,14 @@ fn check_no_node_is_cut_by_hand(plan: &Plan) -> Result<()> {
         let is_labelled_whole = node
             .labels
             .get(MIG_CONFIG)
-            .is_some_and(|label| label == "all-disabled");
+            .is_some_and(|label| label == ALL_DISABLED);
         let has_slices = node
             .devices
             .iter()
             .any(|devices| devices.profile.as_deref().is_some_and(|name| name != FULL));
         if is_labelled_whole && has_slices && node.kept_for != Some(NodeExclusion::Vgpus) {
             return Err(Error::Input(format!(
-                "node {:?} has slices, and the label {MIG_CONFIG}=all-disabled. A new configuration restarts its MIG manager, \
+                "node {:?} has slices, and the label {MIG_CONFIG}={ALL_DISABLED}. A new configuration restarts its MIG manager, \
                  which would destroy those slices. Give the node a label that matches them first",
                 node.name
             )));

@@ -40,11 +40,7 @@ struct FlavouredDevice<'a> {
 
 /// Whether any pod can ask for a node's devices by a resource, and the listing says what they are.
 fn is_for_every_pod(node: &Node) -> bool {
-    let is_settled = node
-        .devices
-        .iter()
-        .all(|devices| devices.gpu.is_some() && devices.profile.is_some());
-    is_settled && node.kept_for.is_none() && node.resource_kind != ResourceKind::Claim
+    node.is_settled() && node.kept_for.is_none() && node.resource_kind != ResourceKind::Claim
 }
 
 /// Returns the flavour of a node's devices of one model and profile. It selects by the labels that the node will have

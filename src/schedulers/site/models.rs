@@ -168,7 +168,7 @@ impl<'a> DeviceResolver<'a> {
             .gpu
             .as_deref()
             .and_then(|model| self.context.catalog.get(model));
-        gpu.is_some_and(|gpu| gpu.profiles.iter().any(|profile| profile.share < 1.0))
+        gpu.is_some_and(Gpu::has_mig)
     }
 
     /// Settles one kind of device by its own name, with no hints from the rest of its node.
