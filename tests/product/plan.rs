@@ -238,7 +238,7 @@ fn the_replay_shows_a_gain_or_says_to_keep_what_is_there() {
         wait("proposal_with_old_requests") > wait("today"),
         "{replay}"
     );
-    assert_eq!(plan["request_changes"][0]["to"][0], "1g.5gb");
+    assert_eq!(plan["request_changes"][0]["to"], json!(["1g.5gb", "full"]));
 
     let plan = desk
         .write("heavy.csv", history(0.9))

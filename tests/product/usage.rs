@@ -235,21 +235,24 @@ fn every_line_to_paste_names_a_profile_of_its_pages_site() {
         .1
     };
     let line = regex::Regex::new(r"(?:--gres=gpu:|nvidia.com/mig-)(\dg\.\d+gb)").unwrap();
-    for (pages, site) in [
+    for (pages, site, least_lines) in [
         (
             workloads.iter().map(of_workload).collect::<String>(),
             std::fs::read_to_string(nodes).unwrap(),
+            3,
         ),
         (
             page(&server, "/plan.html").1,
             server.get("/plan").1["nodes"].to_string(),
+            // The policy moves two workloads.
+            2,
         ),
     ] {
         let named: Vec<_> = line
             .captures_iter(&pages)
             .map(|found| found[1].to_string())
             .collect();
-        assert!(named.len() >= 2, "{named:?}");
+        assert!(named.len() >= least_lines, "{named:?}");
         assert!(
             named.iter().all(|profile| site.contains(profile)),
             "{named:?}"

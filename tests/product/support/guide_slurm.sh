@@ -68,7 +68,7 @@ step 3.
 printed "move to 1g.10gb"
 say "CPU jobs in the dump: $(grep -c no-gpu jobs.txt)"
 step 4.
-printed "plan uses"
+printed "The plan changes no node"
 sh -n cut.sh
 step 5.
 eventually shows 5. cat "$desk/step.log"
