@@ -31,6 +31,7 @@ mod model;
 mod pages;
 mod prometheus;
 mod recorder;
+mod renewal;
 mod report;
 mod schedulers;
 mod server;

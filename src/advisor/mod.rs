@@ -13,6 +13,7 @@ mod policy;
 mod pruning;
 pub(crate) mod query;
 mod sizing;
+mod targets_file;
 
 use std::sync::Arc;
 
@@ -20,17 +21,18 @@ pub(crate) use analysis::Analysis;
 pub(crate) use filter::{WorkloadFilter, WorkloadSelector, matching};
 pub(crate) use future_dates::last_seen_at;
 pub(crate) use planning::{PlanSubject, plan};
-pub(crate) use policy::write_policy;
+pub(crate) use policy::{PolicyConditions, pause_of, write_policy};
 pub(crate) use pruning::{PruneCutoff, Pruner};
 pub use query::Query;
 pub(crate) use query::{plan::PlanQuery, policy::PolicyQuery};
+pub(crate) use targets_file::TargetsFile;
 
 use crate::{
     error::Result,
     formats::{Dialect, SourceContext, targets::TargetRules},
     hardware::{Catalog, Gpu},
     history::{self, Runs, Workload},
-    model::{Site, Target, prices::Prices},
+    model::{Site, prices::Prices},
     tuning::{Prior, SizingOptions, backtest::Backtest},
     usage::DecidedWorkload,
 };
@@ -39,8 +41,7 @@ use crate::{
 pub(crate) struct Advisor {
     pub catalog: Catalog,
     pub prior: Prior,
-    /// The targets file.
-    pub targets: TargetRules,
+    pub targets: TargetsFile,
     pub dialect: Dialect,
     /// The part that is added to a memory peak before the peak is compared with a profile.
     pub headroom: f64,
@@ -54,7 +55,7 @@ impl Default for Advisor {
         Self {
             catalog: Catalog::embedded(),
             prior: Prior::embedded(),
-            targets: TargetRules::default(),
+            targets: TargetsFile::default(),
             dialect: Dialect::default(),
             headroom: SizingOptions::default().headroom,
             neighbour_allowance: false,
@@ -75,20 +76,6 @@ impl Advisor {
             Some(gpu) => gpu.clone(),
             None => Gpu::without_mig(name.into()),
         }
-    }
-
-    /// Returns the name by which the targets file knows a workload, or None if no entry matches.
-    ///
-    /// A workload's runs may be stored under several names, and a target for any of them holds for the whole workload.
-    fn listed_as<'a>(&self, workload: &'a Workload) -> Option<&'a str> {
-        let names = [&workload.name].into_iter().chain(workload.names());
-        self.targets.first_listed(names.map(|name| name.as_str()))
-    }
-
-    /// Returns the targets file's entry for a workload's name in that file. None if `listed_as` is None, or no entry
-    /// matches.
-    fn target(&self, listed_as: Option<&str>) -> Option<&Target> {
-        self.targets.find(listed_as?)
     }
 
     /// Sizes every workload, and decides its Action on `site`. `workloads` must be sorted by name. Fails if `query` is
@@ -124,4 +111,12 @@ impl Advisor {
     pub fn backtest(&self, workloads: Arc<[Workload]>, query: &Query) -> Result<Backtest> {
         backtest::run(self, workloads, query)
     }
+}
+
+/// Returns the name by which the targets file knows a workload, or None if no entry matches.
+///
+/// A workload's runs may be stored under several names, and a target for any of them holds for the whole workload.
+fn listed_as<'a>(targets: &TargetRules, workload: &'a Workload) -> Option<&'a str> {
+    let names = [&workload.name].into_iter().chain(workload.names());
+    targets.first_listed(names.map(|name| name.as_str()))
 }

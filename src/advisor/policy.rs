@@ -1,14 +1,18 @@
 //! Answers a question for a policy. It must not know any scheduler's language, which is up to `schedulers`.
 
-use super::{Advisor, Analysis, PolicyQuery, WorkloadFilter, query::policy::PolicyFormat};
+use super::{
+    Advisor, Analysis, PolicyQuery, WorkloadFilter, WorkloadSelector, query::policy::PolicyFormat,
+};
 use crate::{
     error::{Error, Result},
     model::{
         Site,
-        policy::{Policy, PolicyInstallation, PolicyPart},
+        pause::{Pause, PauseScope},
+        policy::{Policy, PolicyInstallation, PolicyPart, StuckPodSight},
     },
-    report::policy::PolicyWriter,
+    report::policy::{PolicyWriter, why_stuck_pods_are_unseen},
     schedulers::Scheduler,
+    usage::DecidedWorkload,
 };
 
 /// A policy, and its text in the format that was asked for.
@@ -17,16 +21,44 @@ pub(crate) struct WrittenPolicy {
     pub text: String,
 }
 
+/// What a policy depends on besides the Actions: what migtune can see now, and what the operator has paused.
+pub(crate) struct PolicyConditions {
+    /// Why a job's failure would not be seen now, so that nothing may be applied. None if it would be.
+    pub why_blind: Option<String>,
+    pub stuck_pods: StuckPodSight,
+    pub pauses: Vec<Pause>,
+}
+
+/// Returns the first of `pauses` that covers a workload. Its account is that of its latest job.
+pub(crate) fn pause_of(pauses: &[Pause]) -> impl Fn(&DecidedWorkload) -> Option<Pause> {
+    let selectors: Vec<_> = pauses
+        .iter()
+        .map(|pause| (pause, WorkloadSelector::new(Some(&pause.name))))
+        .collect();
+    move |decided| {
+        let sized = &decided.sized;
+        let account = sized.jobs.usual_request.account.as_deref();
+        let (pause, _) = selectors
+            .iter()
+            .find(|(pause, selector)| match pause.scope {
+                PauseScope::All => true,
+                PauseScope::User => sized.namespace() == pause.name,
+                PauseScope::Account => {
+                    account.is_some_and(|name| name.eq_ignore_ascii_case(&pause.name))
+                }
+                PauseScope::Workload => selector.matches(&sized.advice.workload),
+            })?;
+        Some(Pause::clone(pause))
+    }
+}
+
 /// Writes the policy that has a scheduler pass on, or apply, the Actions of `analysis`. Fails if the mode is not valid,
 /// the scheduler has no policy, or the query's workload or GPU model matches nothing.
-///
-/// `why_blind` is None if migtune would see a job's failure now. Otherwise it says why not, and the policy applies
-/// nothing.
 pub(crate) fn write_policy(
     advisor: &Advisor,
     analysis: &Analysis,
     asked: &PolicyQuery,
-    why_blind: Option<String>,
+    conditions: PolicyConditions,
 ) -> Result<WrittenPolicy> {
     asked.check_mode()?;
     let scheduler = asked.scheduler();
@@ -37,6 +69,11 @@ pub(crate) fn write_policy(
     let filter = WorkloadFilter::new(&advisor.catalog, &asked.query)?;
     filter.check_matches_any(&analysis.decided_workloads)?;
 
+    let stuck_pods = match scheduler {
+        Scheduler::Kubernetes => conditions.stuck_pods,
+        Scheduler::Slurm | Scheduler::Htcondor => StuckPodSight::NotAsked,
+    };
+    let pause_of = pause_of(&conditions.pauses);
     let writer = PolicyWriter {
         scheduler,
         language,
@@ -45,7 +82,12 @@ pub(crate) fn write_policy(
         valid_s: asked.valid_for,
         site: &analysis.site,
         now: chrono::Utc::now().timestamp_millis(),
-        blind: why_blind,
+        blind: conditions
+            .why_blind
+            .or(why_stuck_pods_are_unseen(stuck_pods)),
+        stuck_pods,
+        pauses: &conditions.pauses,
+        pause_of: &pause_of,
     };
     let workloads = analysis.workloads_within(asked.query.period);
     let policy = writer.policy(&workloads, |decided| filter.shows_decided(decided));

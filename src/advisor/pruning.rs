@@ -142,7 +142,8 @@ impl Pruner {
         runs: &[Run],
         kept: &mut [bool],
     ) {
-        let target = self.advisor.target(self.advisor.listed_as(workload));
+        let targets = self.advisor.targets.rules();
+        let target = super::listed_as(&targets, workload).and_then(|name| targets.find(name));
         for (model, rows) in rows_by_model(runs) {
             let on_model = rows.iter().map(|row| &runs[*row]).collect_vec();
             let kept_so_far = rows.iter().map(|row| kept[*row]).collect_vec();

@@ -2,7 +2,7 @@
 //!
 //! Sizing must not know what the site offers or how busy it is. Of the site, it takes only the profiles' memory.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use arcstr::ArcStr;
 use itertools::Itertools;
@@ -12,13 +12,15 @@ use super::{
     Advisor, Query, WorkloadSelector,
     future_dates::{first_moment_ahead, undate_runs_ahead},
     history_facts::HistoryFacts,
+    listed_as,
 };
 use crate::{
     decision::{RECENT_MS, SizedWorkload, WorkloadJobs, standing::Standing},
     error::{Error, Result},
-    hardware::{Catalog, Gpu},
+    formats::targets::TargetRules,
+    hardware::{Catalog, Gpu, ProfileSet},
     history::Workload,
-    model::{Period, Site, period::is_ahead},
+    model::{Period, Run, Site, Target, period::is_ahead},
     tuning::{SizingOptions, TrackRecord, Tuner},
     usage::Spans,
 };
@@ -33,6 +35,7 @@ pub(super) struct WorkloadSizing {
     pub spans: Arc<Spans>,
     workload: Workload,
     options: Arc<SizingOptions>,
+    targets: Arc<TargetRules>,
     /// The first start or end that was ahead of the clock when the workload was sized, if any was.
     first_moment_ahead: Option<i64>,
 }
@@ -86,7 +89,7 @@ struct ModelSettings {
 
 /// Sizes every workload of a history for one question.
 pub(super) struct Sizer<'a> {
-    advisor: &'a Advisor,
+    targets: Arc<TargetRules>,
     shown: WorkloadSelector<'a>,
     /// Has every GPU model that any run was on.
     settings_by_model: BTreeMap<ArcStr, ModelSettings>,
@@ -122,7 +125,7 @@ impl<'a> Sizer<'a> {
             settings_by_model.insert(model.clone(), settings);
         }
         Ok(Self {
-            advisor,
+            targets: advisor.targets.rules(),
             shown: WorkloadSelector::new(query.workload.as_deref()),
             settings_by_model,
             now,
@@ -203,6 +206,7 @@ impl<'a> Sizer<'a> {
         };
         let key = (workload.name.as_str(), model);
         if let Ok(index) = earlier.binary_search_by_key(&key, WorkloadSizing::sort_key)
+            && Arc::ptr_eq(&earlier[index].targets, &self.targets)
             && earlier[index].still_holds(workload, &settings.tuner.gpu, options, self.now)
         {
             return earlier[index].clone();
@@ -221,24 +225,26 @@ impl<'a> Sizer<'a> {
         options: &Arc<SizingOptions>,
     ) -> WorkloadSizing {
         let mut runs = workload.runs();
-        runs.retain(|run| run.gpu == model);
+        let last_stuck_without_mark_at = last_stuck_without_mark_at(&runs);
+        runs.retain(|run| run.gpu == model && !run.is_stuck_without_mark());
         undate_runs_ahead(&mut runs, self.now);
         // Every pass over the runs is faster when those of one profile lie side by side.
         let runs = runs.iter().sorted_by_key(|run| &run.profile).collect_vec();
 
         let gpu = &tuner.gpu;
-        let listed_as = self.advisor.listed_as(workload);
-        let target = self.advisor.target(listed_as);
+        let listed_as = listed_as(&self.targets, workload);
+        let target = listed_as.and_then(|name| self.targets.find(name));
         let mut advice = tuner.recommend(&runs, target, options);
         let standing = Standing::of(gpu, &advice, &runs);
         // A workload that must leave a size because it fails there is advised again, with only the larger sizes.
+        let mut above_failures = Cow::Borrowed(&**options);
         if let Some(ruled_out) = &standing.ruled_out {
-            let above_failures = SizingOptions {
-                fails_up_to: Some(ruled_out.size),
-                ..SizingOptions::clone(options)
-            };
+            above_failures.to_mut().fails_up_to = Some(ruled_out.size);
             advice = tuner.recommend(&runs, target, &above_failures);
         }
+        let qualifying_without_own_target = advice
+            .has_jobs_own_target()
+            .then(|| qualifying_without_own_target(tuner, &runs, target, &above_failures));
         // The advice has an unpacked run's copy of the name. Sharing the workload's own lets that copy be freed.
         advice.workload = workload.name.clone();
 
@@ -253,6 +259,8 @@ impl<'a> Sizer<'a> {
             ),
             jobs,
             standing,
+            qualifying_without_own_target,
+            last_stuck_without_mark_at,
             listed_as: listed_as.map(ArcStr::from),
             wish: target.and_then(|target| target.policy),
             held: spans.total(Period::default()),
@@ -263,9 +271,40 @@ impl<'a> Sizer<'a> {
             spans: Arc::new(spans),
             workload: workload.clone(),
             options: options.clone(),
+            targets: self.targets.clone(),
             first_moment_ahead: first_moment_ahead(workload, self.now),
         }
     }
+}
+
+/// Returns the profiles that would qualify if no job had given a target of its own. One job's generous target must not
+/// slow down the next job, which may give none.
+fn qualifying_without_own_target(
+    tuner: &Tuner,
+    runs: &[&Run],
+    from_file: Option<&Target>,
+    options: &SizingOptions,
+) -> ProfileSet {
+    let without_targets = runs
+        .iter()
+        .map(|&run| Run {
+            target_s: None.into(),
+            ..run.clone()
+        })
+        .collect_vec();
+    let advice = tuner.recommend(&without_targets.iter().collect_vec(), from_file, options);
+    let qualifying = advice.candidates.iter().filter(|slice| slice.qualifies);
+    qualifying
+        .filter_map(|slice| tuner.gpu.id(&slice.profile))
+        .collect()
+}
+
+/// When a pod was last stuck on a slice while no mark could be seen. One that the operator has cleared does not count.
+fn last_stuck_without_mark_at(runs: &[Run]) -> Option<i64> {
+    runs.iter()
+        .filter(|run| run.is_stuck_without_mark() && run.cleared != Some(true))
+        .filter_map(|run| run.started_at)
+        .max()
 }
 
 /// Whether a recent job has a name of its own, and joined this workload only by its likeness to the other jobs.

@@ -7,8 +7,7 @@ use clap::{Arg, Command, CommandFactory};
 use super::Cli;
 
 /// The flags that come first in every command that has them.
-const FIRST: &str =
-    "history prometheus since nodes output gpu workload targets for mode by note listen demo";
+const FIRST: &str = "history prometheus since nodes output gpu workload targets for mode server by note listen demo";
 
 /// Each heading, with the flags under it. Any other flag keeps the heading that it was declared with.
 const GROUPS: [(&str, &str); 9] = [
@@ -24,10 +23,13 @@ const GROUPS: [(&str, &str); 9] = [
     ("Your hardware", "catalog gpu-type gres partition"),
     ("Naming", "cluster group-by team-label names"),
     ("Planning", "demand queue proposal"),
-    ("Policy", "trials valid-for namespace admission-api"),
+    (
+        "Policy",
+        "trials valid-for next-in module namespace admission-api",
+    ),
     (
         "Security",
-        "token-file private tls-cert tls-key allowed-host",
+        "token-file server-ca-file private tls-cert tls-key allowed-host",
     ),
     (
         "Recording",

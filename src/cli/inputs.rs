@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    advisor::Advisor,
+    advisor::{Advisor, TargetsFile},
     error::Result,
-    formats::{prices, targets::TargetRules, units},
+    formats::{prices, units},
     hardware::Catalog,
     model::prices::Prices,
     tuning::Prior,
@@ -67,8 +67,8 @@ impl AdvisorFlags {
             None => Prices::default(),
         };
         let targets = match &self.targets {
-            Some(file) => TargetRules::load(file)?,
-            None => TargetRules::default(),
+            Some(file) => TargetsFile::load(file)?,
+            None => TargetsFile::default(),
         };
         Ok(Advisor {
             prices,

@@ -16,10 +16,12 @@ mod import;
 mod inputs;
 mod manual;
 mod output;
+mod pause;
 mod plan;
 mod plan_table;
 mod policy;
 mod recommend;
+mod renew;
 mod serve;
 mod site;
 mod sources;
@@ -55,6 +57,12 @@ enum Command {
     Usage(usage::UsageArguments),
     /// Print what has Slurm or Kubernetes pass the advice on, or apply it
     Policy(policy::PolicyArguments),
+    /// On Slurm's controller: feed the server, install the policy, and move pending jobs
+    Renew(renew::RenewArguments),
+    /// Have the policy only advise: for all, or for a user, an account or a workload
+    Pause(pause::PauseArguments),
+    /// End the pause that was made with the same flags
+    Resume(pause::PauseArguments),
     /// Add runs to a history, all or nothing
     Import(import::ImportArguments),
     /// List, export or prune a history
@@ -87,6 +95,9 @@ async fn run(command: Command) -> Result<()> {
         Command::Plan(arguments) => plan::run(arguments).await,
         Command::Usage(arguments) => usage::run(arguments).await,
         Command::Policy(arguments) => policy::run(arguments).await,
+        Command::Renew(arguments) => renew::run(arguments).await,
+        Command::Pause(arguments) => pause::pause(arguments).await,
+        Command::Resume(arguments) => pause::resume(arguments).await,
         Command::Import(arguments) => import::run(arguments).await,
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{output, sources::Sources};
 use crate::{
-    advisor::{self, PolicyQuery},
+    advisor::{self, PolicyConditions, PolicyQuery},
     error::Result,
     report::policy::stale_history,
 };
@@ -27,7 +27,14 @@ pub(super) async fn run(PolicyArguments { mut asked, sources }: PolicyArguments)
         Some(until) => stale_history(&analysis.decided_workloads, until),
         None => None,
     };
-    let written = advisor::write_policy(&advisor, &analysis, &asked, why_blind)?;
+    let conditions = PolicyConditions {
+        why_blind,
+        stuck_pods: sources
+            .stuck_pod_sight(context, analysis.last_seen_at)
+            .await?,
+        pauses: sources.pauses().await?,
+    };
+    let written = advisor::write_policy(&advisor, &analysis, &asked, conditions)?;
     for warning in &written.policy.warnings {
         tracing::warn!("{warning}");
     }

@@ -67,7 +67,7 @@ fn warn_of_unused_settings(advisor: &Advisor, all: &[DecidedWorkload]) {
     let names = all
         .iter()
         .filter_map(|decided| decided.sized.listed_as.as_deref());
-    for pattern in advisor.targets.unused(names) {
+    for pattern in advisor.targets.rules().unused(names) {
         tracing::warn!("the target for {pattern:?} matches no workload");
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     formats::SourceContext,
     history::{self, Runs, Store, Workload, input},
-    model::{Period, Run, Site},
+    model::{Period, Run, Site, pause::Pause, policy::StuckPodSight},
     recorder::{Recorder, backfill::Backfill},
 };
 
@@ -155,6 +155,36 @@ impl Sources {
             return None;
         }
         Some(self.outside.until_or_now())
+    }
+
+    /// How Prometheus shows stuck pods now. With `--until`, it is how it showed them at the last run before then.
+    pub async fn stuck_pod_sight(
+        &self,
+        context: SourceContext<'_>,
+        last_run_at: Option<i64>,
+    ) -> Result<StuckPodSight> {
+        let Some(mut at) = self.should_be_recorded_until() else {
+            return Ok(StuckPodSight::NotAsked);
+        };
+        let Some(client) = self.outside.prometheus.client()? else {
+            return Ok(StuckPodSight::Blind);
+        };
+        if self.outside.until.is_some()
+            && let Some(last_run_at) = last_run_at
+        {
+            at = at.min(last_run_at);
+        }
+        Backfill::new(&client, context).stuck_pod_sight(at).await
+    }
+
+    /// The pauses that the history holds. None without `--history`.
+    pub async fn pauses(&self) -> Result<Vec<Pause>> {
+        let Some(store) = self.open_store().await? else {
+            return Ok(Vec::new());
+        };
+        let pauses = store.pauses().await;
+        store.close().await;
+        pauses
     }
 
     pub fn advisor(&self) -> Result<Advisor> {

@@ -47,8 +47,10 @@ pub(crate) struct Action {
     /// Whether more of the workload's jobs are expected.
     pub is_recurring: bool,
     pub policy_limit: PolicyLimit,
-    /// The slice that the policy names for the workload's requests of one whole GPU.
+    /// The slice that the policy names for a job that asks for one whole GPU, and gives no target of its own.
     pub policy_slice: Option<ProfileId>,
+    /// The slices among which a job's own target chooses, and to which a pending job may be moved.
+    pub open_slices: ProfileSet,
     /// Where the policy may send a few of the workload's jobs.
     pub trial: Option<ProfileId>,
 }
@@ -101,6 +103,7 @@ impl Action {
             is_recurring: on_site.is_recurring,
             policy_limit: on_site.policy_limit,
             policy_slice: None,
+            open_slices: on_site.open_slices(),
             trial: on_site.trial,
         }
     }
@@ -150,20 +153,32 @@ impl Action {
         }
     }
 
-    /// Sets `policy_slice` to the profile that the workload is to ask for today, if the policy may name that. The
-    /// policy must not be off, and the profile must meet the targets, take less GPU time than a whole GPU, and be in
+    /// Returns the profile for a job with no target of its own. That is the one to ask for today, unless only the latest
+    /// job's own target allows it. It is then the smallest open slice above it that meets the usual target, if any does.
+    fn for_job_without_target(self, sized: &SizedWorkload) -> Option<ProfileId> {
+        let today = self.to_ask_for(sized)?;
+        if sized.meets_usual_target(today) {
+            return Some(today);
+        }
+        if !sized.advice.has_jobs_own_target() {
+            return None;
+        }
+        self.open_slices
+            .iter()
+            .find(|slice| *slice > today && sized.meets_usual_target(*slice))
+    }
+
+    /// Sets `policy_slice` to the profile for a job with no target of its own, if the policy may name that. The
+    /// policy must not be off, and the profile must take less GPU time than a whole GPU, and be in
     /// service if the site is known. A profile that is unknown or has no estimate is not set.
     ///
     /// If the jobs could never start on the profile, turns the policy off for the workload instead. If they are not
     /// sure to start, sets the slice but lowers the policy to advising.
     fn choose_policy_slice(&mut self, sized: &SizedWorkload, site: &Site) {
-        let Some(profile) = self.to_ask_for(sized) else {
+        let Some(profile) = self.for_job_without_target(sized) else {
             return;
         };
-        let qualifies = sized
-            .candidate(profile)
-            .is_some_and(|slice| slice.qualifies);
-        if self.policy_limit.mode == Mode::Off || !qualifies || !sized.gains_on_whole_gpu(profile) {
+        if self.policy_limit.mode == Mode::Off || !sized.gains_on_whole_gpu(profile) {
             return;
         }
         if site.is_known() && !sized.is_in_service(profile, site) {

@@ -56,8 +56,10 @@ pub(super) fn close_slices_to_policy(
     workloads: &mut [&mut WorkloadOnSite],
     context: DecisionContext,
 ) {
-    // A history without dates shows no recent waits.
-    if let Some(until) = context.replayed.until {
+    // A history without dates shows no recent waits. A renewal that moves pending jobs sees the queue itself.
+    if let Some(until) = context.replayed.until
+        && !context.site.listing.moves_pending_jobs
+    {
         close_slow_queues(workloads, until);
     }
     if !context.site.listing.quotas.is_empty() {

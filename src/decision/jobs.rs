@@ -14,8 +14,12 @@ use super::{
 };
 use crate::{
     hardware::{FULL, Gpu},
-    model::{Kind, Outcome, Period, Run, period::DAY_MS, site::UsualRequest},
-    schedulers::Scheduler,
+    model::{
+        Kind, Outcome, Period, Run,
+        period::{DAY_MS, HOUR},
+        site::UsualRequest,
+    },
+    schedulers::{Scheduler, slurm::may_have_lost_its_mark},
     tuning::{Advice, Sorted},
 };
 
@@ -42,6 +46,8 @@ pub(crate) struct WorkloadJobs {
     pub usual_request: UsualRequest,
     /// The partitions of the recent jobs that are not known to have named a GPU type. None stands for any partition.
     pub untyped_in: Box<[Option<ArcStr>]>,
+    /// The container images that the workload has lately run.
+    pub images: Box<[ArcStr]>,
     /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
     /// Whether the latest job came from a shell, Docker or a scheduler that migtune does not know.
@@ -84,6 +90,7 @@ impl WorkloadJobs {
             usual_request: usual_request(runs, standing.is_placed_by_policy, recent),
             untyped_in: partitions_of_untyped_jobs(runs, recent),
             is_from_unsupported_launcher: is_from_unsupported_launcher(runs),
+            images: recent_images(advice.kind, runs),
             latest_job_id: latest_job_id(runs),
             patience_ms: last_run_at.map(|last| patience_ms(advice.kind, runs, last)),
         }
@@ -270,10 +277,11 @@ fn total_per_device(runs: &[&Run], amount: fn(&Run) -> Option<f64>) -> PerDevice
 ///
 /// If no such run has a time limit, the longest one's length is used. Anything else that no run reports is None.
 fn usual_request(runs: &[&Run], is_placed_by_policy: bool, recent: Period) -> UsualRequest {
+    let may_have_been_placed = is_placed_by_policy || may_have_lost_marks(runs);
     let owners_runs = runs
         .iter()
         .copied()
-        .filter(|run| has_owners_request(run, is_placed_by_policy));
+        .filter(|run| has_owners_request(run, may_have_been_placed));
     let recent_runs = runs
         .iter()
         .copied()
@@ -309,6 +317,47 @@ fn partitions_of_untyped_jobs(runs: &[&Run], recent: Period) -> Box<[Option<ArcS
         }
     }
     partitions.into_iter().cloned().collect()
+}
+
+/// Whether the workload has run on a whole GPU, and its latest run was on a slice and may have lost the policy's mark.
+fn may_have_lost_marks(runs: &[&Run]) -> bool {
+    let Some(latest) = latest_run(runs.iter().copied(), |run| Some(&run.profile)) else {
+        return false;
+    };
+    latest.profile != FULL
+        && may_have_lost_its_mark(latest)
+        && runs.iter().any(|run| run.profile == FULL)
+}
+
+/// Whether a run shows what its image needs: it ended by itself, or has served for an hour.
+fn has_tried_its_image(run: &Run, kind: Kind) -> bool {
+    match run.outcome {
+        Outcome::Ok | Outcome::Unknown => true,
+        Outcome::Running => {
+            kind.is_open_ended() && run.duration_s.get().is_some_and(|seconds| seconds >= HOUR)
+        }
+        Outcome::Failed | Outcome::Timeout | Outcome::Oom => false,
+    }
+}
+
+/// Returns the images of the last three versions of the workload that have been tried.
+fn recent_images(kind: Kind, runs: &[&Run]) -> Box<[ArcStr]> {
+    const VERSIONS: usize = 3;
+    let newest_first = runs
+        .iter()
+        .filter(|run| has_tried_its_image(run, kind))
+        .filter_map(|run| Some((run.start_or_oldest(), run.images.as_ref()?)))
+        .sorted_unstable()
+        .rev();
+    let versions = newest_first
+        .map(|(_, images)| images)
+        .unique()
+        .take(VERSIONS);
+    versions
+        .flat_map(|images| images.split_whitespace())
+        .unique()
+        .map(ArcStr::from)
+        .collect()
 }
 
 /// Whether the run got what its owner asked for, and not what the policy or a trial chose. The policy's mark can go

@@ -153,6 +153,28 @@ impl<'a> WorkloadOnSite<'a> {
             .collect()
     }
 
+    /// Returns every slice to which the policy may send one of the workload's jobs, if that job has the time: the job is
+    /// sure to work and to start there, and no queue or quota closes the slice.
+    pub(super) fn open_slices(&self) -> ProfileSet {
+        let sized = self.sized;
+        let is_sure_to_work = |profile: ProfileId| {
+            sized
+                .candidate(profile)
+                .is_some_and(|slice| slice.share < 1.0 && sized.advice.is_sure_to_work_on(slice))
+        };
+        let has_quota_left = |profile: ProfileId| {
+            let quota = self.access.quota(profile);
+            quota.is_none_or(|quota| quota.used < quota.hard)
+        };
+        sized
+            .gpu
+            .ids()
+            .filter(|profile| is_sure_to_work(*profile))
+            .filter(|profile| self.access.is_open_to_policy(*profile))
+            .filter(|profile| self.why_closed(*profile).is_none() && has_quota_left(*profile))
+            .collect()
+    }
+
     /// Whether the policy gave the workload its slice, and will not do so again. That is so while a failure on a slice
     /// is being watched, or if the workload still recurs and the policy may no longer rewrite its requests. On a site
     /// that is not known, only a failure counts.

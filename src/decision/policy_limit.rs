@@ -132,6 +132,8 @@ fn reason_only_to_advise(
         Some(Reason::StartedByOtherScheduler)
     } else if sized.wish == Some(Mode::Advise) {
         Some(Reason::OnlyToBeAdvised)
+    } else if was_stuck_lately(sized, context) {
+        Some(Reason::PodWasStuck)
     } else if !advice.firm {
         Some(Reason::AdviceNotFirm)
     } else if advice.facts.has_unchecked_target {
@@ -203,6 +205,15 @@ fn has_stopped_running(sized: &SizedWorkload, context: DecisionContext) -> bool 
     match (context.replayed.until, sized.jobs.last_run_at) {
         (Some(history_ends_at), Some(last_run_at)) => history_ends_at - last_run_at > RECENT_MS,
         _ => false,
+    }
+}
+
+/// Whether a pod that the policy may have moved was stuck on a slice in the replayed period, or since.
+fn was_stuck_lately(sized: &SizedWorkload, context: DecisionContext) -> bool {
+    match (sized.last_stuck_without_mark_at, context.replayed.since) {
+        (Some(stuck_at), Some(since)) => stuck_at >= since,
+        (Some(_), None) => true,
+        (None, _) => false,
     }
 }
 

@@ -28,6 +28,10 @@ pub(crate) struct SizedWorkload {
     /// Whether a recent job has a name of its own, and joined this workload only by its likeness to the other jobs. A
     /// policy cannot see that likeness.
     pub has_recent_runs_under_another_name: bool,
+    /// The profiles that qualify for a job with no target of its own. None unless the advice is for such a target.
+    pub qualifying_without_own_target: Option<ProfileSet>,
+    /// When a pod was last stuck on a slice while no mark could be seen, unless the operator has cleared that.
+    pub last_stuck_without_mark_at: Option<i64>,
     /// The name by which the targets file knows the workload.
     pub listed_as: Option<ArcStr>,
     /// How far the targets file lets the policy go with the workload. None if the file does not say.
@@ -40,6 +44,14 @@ impl SizedWorkload {
     /// The advice's figures for a profile. None if the workload was not sized for that profile.
     pub fn candidate(&self, profile: ProfileId) -> Option<&Candidate> {
         self.advice.candidate(&self.gpu[profile].name)
+    }
+
+    /// Whether a profile qualifies for a job that gives no target of its own. False for one without an estimate.
+    pub fn meets_usual_target(&self, profile: ProfileId) -> bool {
+        match self.qualifying_without_own_target {
+            Some(profiles) => profiles.contains(profile),
+            None => self.candidate(profile).is_some_and(|slice| slice.qualifies),
+        }
     }
 
     /// The profile that the advice names: the smallest that will do, or else the closest. None if it names none.
@@ -79,7 +91,7 @@ impl SizedWorkload {
     }
 
     /// The part of the workload's name before its first slash, or the whole name if it has none.
-    pub(super) fn namespace(&self) -> &str {
+    pub fn namespace(&self) -> &str {
         match self.advice.workload.split_once('/') {
             Some((namespace, _)) => namespace,
             None => &self.advice.workload,
@@ -102,7 +114,7 @@ impl SizedWorkload {
 
     /// Whether `profile` is a slice on which a job takes less GPU time than on a whole GPU. False for a profile without
     /// an estimate.
-    pub(super) fn gains_on_whole_gpu(&self, profile: ProfileId) -> bool {
+    pub fn gains_on_whole_gpu(&self, profile: ProfileId) -> bool {
         self.candidate(profile)
             .is_some_and(|slice| slice.share < 1.0 && self.advice.cost_against_whole(slice) < 1.0)
     }

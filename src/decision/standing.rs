@@ -199,13 +199,13 @@ fn is_placed_by_policy(advice: &Advice, runs: &[&Run]) -> bool {
 }
 
 /// Whether the run ended in a way for which its device may be to blame. Running out of memory and never starting always
-/// count. A crash or a timeout counts unless the cluster ended the job, the run is a session, or it is a service that
+/// count. A crash or a timeout counts unless the job was disrupted, the run is a session, or it is a service that
 /// the policy did not move. An unknown outcome is no failure.
 pub(crate) fn has_failed(run: &Run, kind: Kind) -> bool {
     if run.outcome == Outcome::Oom || never_started(run) {
         return true;
     }
-    // A crash is excused only if the cluster is known to have ended the job, as by pre-emption.
+    // A crash is excused only if the cluster or a person is known to have ended the job, as by pre-emption.
     if run.disrupted == Some(true) {
         return false;
     }

@@ -35,6 +35,8 @@ pub(crate) struct ProfileSummary {
     pub gpu: ArcStr,
     pub profile: ArcStr,
     pub runs: usize,
+    /// False if each run only records a pod that was stuck, and names no real GPU model.
+    pub has_model: bool,
     /// None if no run has a date.
     pub last_started_at: Option<i64>,
     /// The type of the latest run that names its GRES type. None if no run does.
@@ -49,6 +51,7 @@ impl ProfileSummary {
             gpu: run.gpu.clone(),
             profile: run.profile.clone(),
             runs: 0,
+            has_model: false,
             last_started_at: None,
             latest_type: None,
             highest_draw_w: None,
@@ -57,6 +60,7 @@ impl ProfileSummary {
 
     fn add(&mut self, run: &Run) {
         self.runs += 1;
+        self.has_model |= !run.is_stuck_without_mark();
         if let Some(start) = run.started_at
             && self.last_started_at.is_none_or(|last| start > last)
         {

@@ -42,6 +42,7 @@ impl Workload {
     /// The GPU models that the workload ran on, in order.
     pub fn models(&self) -> impl Iterator<Item = &ArcStr> {
         self.on_profiles()
+            .filter(|summary| summary.has_model)
             .map(|summary| &summary.gpu)
             .sorted()
             .dedup()

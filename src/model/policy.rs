@@ -6,7 +6,7 @@ use serde::Serialize;
 use strum::IntoStaticStr;
 
 use super::{
-    Kind, Outcome, Run,
+    Kind, Run,
     site::{Route, SiteAge},
     workload::JobName,
 };
@@ -20,6 +20,7 @@ pub(crate) const APPLIED: &str = "apply";
 pub(crate) const TRIED: &str = "trial";
 pub(crate) const NEVER_STARTED: &str = "never-started";
 pub(crate) const OPTED_OUT: &str = "off";
+pub(crate) const STUCK_WITHOUT_MARK: &str = "stuck";
 
 /// How far the policy may go with a workload.
 #[derive(
@@ -64,14 +65,24 @@ impl Mode {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Policy {
     pub mode: Mode,
-    /// When the policy stops applying, where the scheduler can tell the time. Epoch seconds.
+    /// When the policy stops applying. Epoch seconds.
     pub expires_at: i64,
     /// The entries that save most come first.
     pub entries: Vec<PolicyEntry>,
+    /// The workloads that have no usual slice. A job's own target, or a slice that is free, may still move their jobs.
+    pub standby: Vec<PolicyEntry>,
+    /// A job that names one of these accounts is only advised, whatever its workload.
+    pub paused_accounts: Vec<String>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
     pub site: SiteAge,
     pub actions: Vec<super::action::ListedAction>,
+}
+
+impl Policy {
+    pub fn entries_and_standby(&self) -> impl Iterator<Item = &PolicyEntry> {
+        self.entries.iter().chain(&self.standby)
+    }
 }
 
 /// For a workload's requests of one whole GPU.
@@ -83,9 +94,18 @@ pub(crate) struct PolicyEntry {
     pub mode: Mode,
     /// Why it goes less far than the policy's mode.
     pub why: Option<String>,
-    /// Null where there is only a trial.
+    /// The same, without what only an operator can do about it.
+    #[serde(skip)]
+    pub why_for_submitter: Option<String>,
+    /// Where a job with no target of its own is sent at submission. Null if it keeps its request.
     pub slice: Option<PolicySlice>,
     pub trial: Option<PolicySlice>,
+    /// Every open slice on which a job is sure to work, given the time. Smallest first.
+    pub choices: Vec<PolicySlice>,
+    /// How long a job takes on a whole GPU.
+    pub whole: RunLength,
+    /// The container images that the workload has run. Null where a pod's image is not checked.
+    pub images: Option<Vec<String>>,
     /// What its submitter is told.
     pub message: String,
     #[serde(skip)]
@@ -100,8 +120,10 @@ pub(crate) struct PolicyEntry {
 #[schema(as = Slice)]
 pub(crate) struct PolicySlice {
     pub profile: String,
-    /// The time that a job's limit must allow. 0 where its length is not its speed.
-    pub bound_s: f64,
+    #[serde(flatten)]
+    pub length: RunLength,
+    /// Whether it will do for a job with no target of its own.
+    pub meets_usual_target: bool,
     /// Whether another GPU model of the fleet has a profile of this name.
     pub is_ambiguous: bool,
     /// The GRES type or the resource, and Slurm's partition.
@@ -109,6 +131,32 @@ pub(crate) struct PolicySlice {
     pub partition: Option<String>,
     #[serde(skip)]
     pub route: Route,
+    /// Why a job that asks for it might be refused, or get another device.
+    pub doubt: Option<String>,
+    /// How many jobs the site can run on it at once.
+    #[serde(skip)]
+    pub instances: usize,
+}
+
+/// How long a job takes on one size. Both figures are 0 where its length is not its speed.
+#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
+pub(crate) struct RunLength {
+    pub expected_s: f64,
+    /// The time that a job's limit or target must allow.
+    pub bound_s: f64,
+}
+
+/// How migtune would learn of a pod that is stuck on its slice.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum StuckPodSight {
+    #[default]
+    Blind,
+    /// From kube-state-metrics' default series, which show a slice only if it has a resource name of its own.
+    ByResource,
+    /// From the label that the policy leaves on a pod.
+    ByMark,
+    /// The runs come only from files, so nothing says what the cluster would show.
+    NotAsked,
 }
 
 /// A workload that has no entry in the policy, and why.
@@ -117,6 +165,9 @@ pub(crate) struct LeftOut {
     pub workload: String,
     pub gpu: String,
     pub why: String,
+    /// Whether the policy has moved the workload's jobs before, so that their owner may wonder why it no longer does.
+    #[serde(skip)]
+    pub was_moved: bool,
 }
 
 /// Where a Kubernetes policy is installed, and how much of it is wanted.
@@ -175,18 +226,12 @@ impl<'a> PolicyMark<'a> {
     pub fn never_started(&self, job: JobName, submitted_at: i64, catalog: &Catalog) -> Run {
         let gpu = crate::text::bounded(self.gpu);
         Run {
-            workload: job.workload.into(),
             gpu: catalog
                 .model(&gpu, ModelClues::default())
                 .unwrap_or_else(|_| gpu.into()),
             profile: crate::text::bounded(self.profile).into(),
-            outcome: Outcome::Failed,
             policy: Some(NEVER_STARTED.into()),
-            scheduler: Some(job.scheduler.into()),
-            job_id: Some(job.id.into()),
-            owner: Some(job.owner.into()),
-            started_at: Some(submitted_at),
-            ..Run::default()
+            ..Run::unstarted(job, submitted_at)
         }
     }
 }

@@ -290,6 +290,11 @@ pub(crate) enum Reason {
     #[strum(serialize = "not-open")]
     PartitionLimitsUnknown,
     #[strum(serialize = "not-open")]
+    PartitionHasOtherRule {
+        /// The rule's key in slurm.conf. None for a key that migtune has never heard of.
+        key: Option<&'static str>,
+    },
+    #[strum(serialize = "not-open")]
     PartitionNeedsOwnQos,
     #[strum(serialize = "not-open")]
     AskedForByClaim,
@@ -328,6 +333,8 @@ pub(crate) enum Reason {
     OnlyToBeAdvised,
     #[strum(serialize = "not-open")]
     AdviceNotFirm,
+    #[strum(serialize = "not-open")]
+    PodWasStuck,
     #[strum(serialize = "not-open")]
     HasUncheckedTarget,
     #[strum(serialize = "not-open")]

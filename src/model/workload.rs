@@ -117,6 +117,12 @@ pub(crate) struct JobFacts {
     /// Whether the cluster ended the job, as by pre-emption.
     #[serde(default)]
     pub is_disrupted: bool,
+    /// The target that the job's owner gave its scheduler.
+    #[serde(default)]
+    pub target_s: Option<f64>,
+    /// The image of each of the job's containers.
+    #[serde(default)]
+    pub images: std::collections::BTreeSet<String>,
 }
 
 impl JobName {

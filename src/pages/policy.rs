@@ -1,10 +1,15 @@
 //! The page on whether the policy is in force, and what it has done. It does not write the policy.
 
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::parts::{PageRow, cells, cut_short, or_dash, sentence, table, tile};
 use crate::{
-    model::display::{show_count, show_time, show_wait},
+    model::{
+        display::{show_count, show_time, show_wait},
+        policy::Mode,
+        renewal::Renewal,
+    },
     report::policy_status::{PolicyStatus, QueueStretch},
     usage::Usage,
 };
@@ -66,37 +71,58 @@ fn queues(status: &PolicyStatus) -> Markup {
     }
 }
 
+fn last_renewal(renewal: &Renewal) -> String {
+    let at = show_time(renewal.renewed_at);
+    if renewal.mode == Mode::Off {
+        return format!("Turned off at {at}");
+    }
+    format!(
+        "Renewed at {at} in mode {}, to move {} until {}",
+        renewal.mode.name(),
+        show_count(renewal.applying as usize, "workload"),
+        show_time(renewal.expires_at)
+    )
+}
+
 fn rewriting_tile(status: &PolicyStatus) -> Markup {
-    let Some(last) = &status.renewal else {
-        return tile(
-            "Rewriting",
-            "Not known",
-            "This server has given out no policy since it started",
-        );
-    };
+    if status.renewals.is_empty() {
+        return tile("Rewriting", "Not known", "No renewal has reported a policy");
+    }
     let state = if status.is_in_force {
         "In force"
     } else {
         "Not in force"
     };
-    let detail = format!(
-        "Renewed at {} in mode {}, to move {}",
-        show_time(last.at),
-        last.mode.name(),
-        show_count(last.applying, "workload")
-    );
+    let detail = status.renewals.iter().map(last_renewal).join(". ");
     tile("Rewriting", state, &detail)
+}
+
+fn taken_back(status: &PolicyStatus) -> Markup {
+    let rows = status.taken_back.iter().map(|row| {
+        PageRow::plain(cells([
+            row.workload.clone(),
+            row.gpu.clone(),
+            sentence(&row.why),
+        ]))
+    });
+    html! {
+        @if !status.taken_back.is_empty() {
+            section.card { h2 { "Taken back" } (table(&["Workload", "GPU", "Why"], rows)) }
+        }
+    }
 }
 
 pub(crate) fn body(status: &PolicyStatus, usage: &Usage) -> Markup {
     html! {
         h1 { "Policy" }
-        @for warning in status.renewal.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }
+        @for warning in status.renewals.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }
+        @for pause in &status.pauses { p.banner { "The policy is paused " (pause) "." } }
         div.tiles {
             (rewriting_tile(status))
             (tile("Jobs moved", &status.jobs_moved.to_string(), "in the whole history"))
             (tile("Jobs stuck", &status.jobs_stuck.to_string(), "of those sent in the last day"))
         }
+        (taken_back(status))
         (queues(status))
         (workloads(usage))
     }

@@ -136,7 +136,7 @@ fn parse_headers(lines: &[String]) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-fn read_certificates(file: &Path) -> Result<Vec<reqwest::Certificate>> {
+pub(crate) fn read_certificates(file: &Path) -> Result<Vec<reqwest::Certificate>> {
     let pem = std::fs::read(file).map_err(|e| Error::io(file.display(), e))?;
     match reqwest::Certificate::from_pem_bundle(&pem) {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),

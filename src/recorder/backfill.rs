@@ -11,8 +11,8 @@ use crate::{
     error::{Error, Result},
     formats::SourceContext,
     model::{
-        Run, Site, counter::Counter, display, period::DAY_MS, site::SiteListing,
-        snapshot::SIMULATED_UUID,
+        Run, Site, counter::Counter, display, period::DAY_MS, policy::StuckPodSight,
+        site::SiteListing, snapshot::SIMULATED_UUID,
     },
     prometheus::{
         Series,
@@ -22,7 +22,7 @@ use crate::{
         llm, others,
     },
     schedulers::{
-        kubernetes::{node_metrics, policy, state_metrics},
+        kubernetes::{node_metrics, state_metrics, stuck_series},
         traits::JobMetricLookup,
     },
 };
@@ -205,13 +205,19 @@ impl<'a> Backfill<'a> {
             next_piece_ms(last_ms, series.len(), samples).clamp(SHORTEST_MS, self.ceiling_ms);
     }
 
-    /// Returns a run for each pod that the policy gave a slice, and that was unschedulable or in a crash loop.
+    /// Returns how the server's series would show a pod that is stuck on its slice, at the moment `at`.
+    pub async fn stuck_pod_sight(&self, at: i64) -> Result<StuckPodSight> {
+        let found = self.query(&stuck_series::sight_query(), at).await?;
+        Ok(stuck_series::sight(&found))
+    }
+
+    /// Returns a run for each pod that the policy may have given a slice, and that was unschedulable or in a crash loop.
     async fn never_started_pods(&self, from: i64, to: i64) -> Result<Vec<Run>> {
-        let query = policy::never_started_query(whole_seconds(to - from));
+        let query = stuck_series::query(whole_seconds(to - from));
         let pods = self.query(&query, to).await?;
         let runs = pods
             .iter()
-            .filter_map(|pod| policy::never_started(pod, self.context));
+            .filter_map(|pod| stuck_series::run_of(pod, self.context));
         Ok(runs.collect())
     }
 

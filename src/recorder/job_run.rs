@@ -14,7 +14,7 @@ use crate::{
         Kind, Outcome, Run, Site,
         counter::{Counter, CounterSource},
         doubt,
-        run::STILL_RUNNING_MS,
+        run::{MAX_TEXT, STILL_RUNNING_MS},
         snapshot::MIB,
     },
 };
@@ -58,11 +58,25 @@ fn fill_facts(run: &mut Run, job: &OpenJob, context: SourceContext) {
     }
     run.policy = job.facts.policy.as_deref().map(Into::into);
     run.disrupted = job.facts.is_disrupted.then_some(true);
-    run.target_s = job.target_s.into();
+    run.target_s = job.facts.target_s.or(job.target_s).into();
+    run.images = images(job).map(Into::into);
     run.time_limit_s = job.facts.time_limit_s.into();
     if let Some(totals) = &job.llm {
         run.llm = Some(totals.server().to_string().into());
     }
+}
+
+/// Returns as many of the job's images as a column holds, with spaces between them. None if no image is known.
+fn images(job: &OpenJob) -> Option<String> {
+    let mut text = String::new();
+    for image in &job.facts.images {
+        if text.len() + image.len() < MAX_TEXT {
+            text += image;
+            text.push(' ');
+        }
+    }
+    text.pop()?;
+    Some(text)
 }
 
 /// Returns the run's `name_from`, if its name has one: the kind of the job's controller, where that is known.

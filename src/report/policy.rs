@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{
     reasons::wording,
-    words::{show_factor, word},
+    words::{Wording, fact, show_factor, word},
 };
 use crate::{
     decision::routes,
@@ -12,10 +12,11 @@ use crate::{
     model::{
         Reason, Site,
         display::{show_percent, show_time},
+        pause::{Pause, PauseScope},
         period::DAY_MS,
-        policy::{LeftOut, Mode, Policy, PolicyEntry, PolicySlice},
+        policy::{LeftOut, Mode, Policy, PolicyEntry, PolicySlice, RunLength, StuckPodSight},
     },
-    schedulers::{Scheduler, traits::PolicyLanguage},
+    schedulers::{Scheduler, kubernetes, traits::PolicyLanguage},
     tuning::{Advice, advice::Candidate},
     usage::{self, DecidedWorkload},
 };
@@ -39,6 +40,20 @@ pub(crate) fn stale_history(all: &[DecidedWorkload], as_of: i64) -> Option<Strin
     ))
 }
 
+/// Says so if nothing would show a pod that is stuck on its slice.
+pub(crate) fn why_stuck_pods_are_unseen(sight: StuckPodSight) -> Option<String> {
+    let why = "a pod that is stuck on its slice would not be seen: that needs --prometheus, with kube-state-metrics' \
+               kube_pod_created and kube_pod_container_resource_limits";
+    (sight == StuckPodSight::Blind).then(|| why.into())
+}
+
+const NEEDS_MARKS: &str = "where a slice is called nvidia.com/gpu, a stuck pod shows only by its label: put \
+    pods=[migtune/applied] in kube-state-metrics' --metric-labels-allowlist";
+
+pub(super) fn paused(pause: &Pause) -> String {
+    format!("the operator has paused the policy {pause}")
+}
+
 /// Writes the policy of one scheduler.
 pub(crate) struct PolicyWriter<'a> {
     pub scheduler: Scheduler,
@@ -51,6 +66,10 @@ pub(crate) struct PolicyWriter<'a> {
     pub now: i64,
     /// Why failures would not be seen, so that nothing may be applied.
     pub blind: Option<String>,
+    pub stuck_pods: StuckPodSight,
+    pub pauses: &'a [Pause],
+    /// Finds the pause that covers a workload.
+    pub pause_of: &'a dyn Fn(&DecidedWorkload) -> Option<Pause>,
 }
 
 /// What a job's submitter is told of its slice. The scheduler's code adds the last full stop.
@@ -91,16 +110,38 @@ fn in_order_of_need(a: &DecidedWorkload, b: &DecidedWorkload) -> std::cmp::Order
     mode(b).cmp(&mode(a)).then(gain(b).total_cmp(&gain(a)))
 }
 
-fn message(reason: Reason, decided: &DecidedWorkload) -> String {
+pub(super) fn message(reason: Reason, decided: &DecidedWorkload) -> String {
     word(reason, &decided.sized, &decided.site).message()
 }
 
+/// Why a workload has no entry. None if it simply needs its whole GPU.
+fn why_left_out(decided: &DecidedWorkload) -> Option<String> {
+    let limit = decided.action.policy_limit;
+    match limit.why {
+        Some(why) if limit.mode == Mode::Off => Some(message(why, decided)),
+        _ => why_no_slice(decided),
+    }
+}
+
 /// Why the policy names no slice for a workload. None if the workload simply needs its whole GPU.
-fn why_no_slice(decided: &DecidedWorkload) -> Option<String> {
+pub(super) fn why_no_slice(decided: &DecidedWorkload) -> Option<String> {
     if decided.sized.standing.ruled_out.is_some() {
         return Some(message(Reason::Withdrawn, decided));
     }
     Some(wording(decided.action.why?, decided).message())
+}
+
+/// Returns how long a job takes on one size. Both figures are 0 unless the workload is sized by its length.
+fn run_length(size: Option<&Candidate>) -> RunLength {
+    if let Some(size) = size
+        && let Some(bound_s) = size.seconds_needed.get()
+    {
+        return RunLength {
+            expected_s: size.estimate.ceil(),
+            bound_s: bound_s.ceil(),
+        };
+    }
+    RunLength::default()
 }
 
 impl PolicyWriter<'_> {
@@ -118,8 +159,14 @@ impl PolicyWriter<'_> {
         let mut entries = Vec::new();
         let mut left_out = Vec::new();
         let mut space_used = 0;
+        let mut without_slice = Vec::new();
         for decided in in_order {
-            let entry = self.entry(decided, &mut space_used);
+            let entry = if self.has_slice_or_trial(decided) {
+                self.entry_if_it_fits(decided, &mut space_used).map(Some)
+            } else {
+                without_slice.push(decided);
+                why_left_out(decided).map_or(Ok(None), Err)
+            };
             if !is_shown(decided) {
                 continue;
             }
@@ -129,9 +176,26 @@ impl PolicyWriter<'_> {
                     workload: decided.advice().workload.to_string(),
                     gpu: decided.advice().gpu.to_string(),
                     why,
+                    was_moved: decided.sized.standing.first_marked_at.is_some(),
                 }),
             }
         }
+        // These get only the space that is left.
+        let mut standby = Vec::new();
+        for decided in without_slice {
+            let action = decided.action;
+            if action.policy_limit.mode != Mode::Off
+                && !action.open_slices.is_empty()
+                && let Ok(entry) = self.entry_if_it_fits(decided, &mut space_used)
+                && is_shown(decided)
+            {
+                standby.push(entry);
+            }
+        }
+        let paused_accounts = self
+            .pauses
+            .iter()
+            .filter(|pause| pause.scope == PauseScope::Account);
         let shown = all
             .iter()
             .filter(|decided| is_shown(decided))
@@ -141,6 +205,8 @@ impl PolicyWriter<'_> {
             mode: self.mode,
             expires_at: (self.now / 1000).saturating_add(self.valid_s as i64),
             entries,
+            standby,
+            paused_accounts: paused_accounts.map(|pause| pause.name.clone()).collect(),
             left_out,
             warnings: self.warnings(all),
             site: self.site.age(),
@@ -164,6 +230,9 @@ impl PolicyWriter<'_> {
             Some(why) => warnings.push(format!("{why}. Nothing is applied")),
             None => warnings.extend(stale_history(all, self.now)),
         }
+        if all.iter().any(|decided| self.lacks_marks(decided)) {
+            warnings.push(format!("{NEEDS_MARKS}. Those slices are only advised"));
+        }
         let age = self.site.age();
         if age.age_hours.is_some_and(|hours| hours >= STALE_SITE_HOURS) {
             warnings.push(format!("{age}, so its slices may be gone"));
@@ -174,7 +243,13 @@ impl PolicyWriter<'_> {
     /// None for a profile that the workload was not sized for.
     fn slice(&self, decided: &DecidedWorkload, profile: ProfileId) -> Option<PolicySlice> {
         let candidate = decided.sized.candidate(profile)?;
-        let route = routes::best_route(&decided.sized, &decided.site, profile);
+        let sized = &decided.sized;
+        let route = routes::best_route(sized, &decided.site, profile);
+        let reached = self
+            .site
+            .offers_with(&sized.gpu.name, &candidate.profile)
+            .filter(|offer| route.leads_to(offer));
+        let healthy: usize = reached.map(|offer| offer.healthy).sum();
         let mut models = self
             .site
             .offers
@@ -183,7 +258,11 @@ impl PolicyWriter<'_> {
             .map(|offer| &offer.gpu);
         Some(PolicySlice {
             profile: candidate.profile.to_string(),
-            bound_s: candidate.seconds_needed.get().map_or(0.0, f64::ceil),
+            length: run_length(Some(candidate)),
+            meets_usual_target: sized.meets_usual_target(profile)
+                && sized.gains_on_whole_gpu(profile),
+            doubt: route.doubt.map(|doubt| word(doubt, sized, self.site).fact),
+            instances: route.quota.map_or(healthy, |quota| healthy.min(quota.hard)),
             is_ambiguous: !models.all_equal(),
             ask: route.ask.clone(),
             partition: route.partition.clone(),
@@ -191,10 +270,36 @@ impl PolicyWriter<'_> {
         })
     }
 
-    /// How far the policy goes with a workload. While it is blind to failures, it only advises.
+    /// Whether the workload's pods could be sent to a slice on which they would not show as stuck.
+    fn lacks_marks(&self, decided: &DecidedWorkload) -> bool {
+        if self.stuck_pods != StuckPodSight::ByResource {
+            return false;
+        }
+        let action = decided.action;
+        let mut slices = action.open_slices.iter().chain(action.policy_slice);
+        slices.any(|slice| {
+            let route = routes::best_route(&decided.sized, &decided.site, slice);
+            !kubernetes::stuck_series::shows_by_resource(&route.ask)
+        })
+    }
+
+    /// Why the policy may only advise a workload for now, whatever was decided. None if nothing holds it back.
+    fn why_held_back(&self, decided: &DecidedWorkload) -> Option<Wording> {
+        if let Some(pause) = (self.pause_of)(decided) {
+            return Some(fact(paused(&pause)));
+        }
+        let cause = if self.lacks_marks(decided) {
+            NEEDS_MARKS
+        } else {
+            self.blind.as_deref()?
+        };
+        Some(fact("migtune could not see a failure just now").operator_can(cause))
+    }
+
+    /// How far the policy goes with a workload.
     fn mode_for(&self, decided: &DecidedWorkload) -> Mode {
         let mode = self.mode.min(decided.action.policy_limit.mode);
-        if self.blind.is_some() {
+        if self.why_held_back(decided).is_some() {
             mode.min(Mode::Advise)
         } else {
             mode
@@ -202,65 +307,82 @@ impl PolicyWriter<'_> {
     }
 
     /// Why the policy goes less far with a workload than its own mode. None if it goes that far.
-    fn why_not_further(&self, decided: &DecidedWorkload) -> Option<String> {
+    fn why_not_further(&self, decided: &DecidedWorkload) -> Option<Wording> {
         let limit = decided.action.policy_limit;
         if self.mode_for(decided) == self.mode {
-            None
-        } else if self.blind.is_some() && limit.mode > Mode::Advise {
-            self.blind.clone()
-        } else {
-            Some(message(limit.why?, decided))
+            return None;
+        }
+        match self.why_held_back(decided) {
+            Some(why) if limit.mode > Mode::Advise => Some(why),
+            _ => Some(word(limit.why?, &decided.sized, &decided.site)),
         }
     }
 
-    /// None where the workload needs its whole GPU, and there is nothing to try. An error says why it is left out.
-    fn entry(
-        &self,
-        decided: &DecidedWorkload,
-        space_used: &mut usize,
-    ) -> Result<Option<PolicyEntry>, String> {
-        let DecidedWorkload { sized, action, .. } = decided;
-        let advice = decided.advice();
-        if action.policy_limit.mode == Mode::Off
-            && let Some(why) = action.policy_limit.why
-        {
-            return Err(message(why, decided));
-        }
-        let mode = self.mode_for(decided);
-        let trial = if self.has_trials && mode == Mode::Apply {
-            action.trial
+    /// None unless the policy has trials, and applies to the workload.
+    fn trial_of(&self, decided: &DecidedWorkload) -> Option<ProfileId> {
+        if self.has_trials && self.mode_for(decided) == Mode::Apply {
+            decided.action.trial
         } else {
             None
-        };
-        if action.policy_slice.is_none() && trial.is_none() {
-            return match why_no_slice(decided) {
-                Some(why) => Err(why),
-                None => Ok(None),
-            };
         }
+    }
+
+    fn has_slice_or_trial(&self, decided: &DecidedWorkload) -> bool {
+        let action = decided.action;
+        action.policy_limit.mode != Mode::Off
+            && (action.policy_slice.is_some() || self.trial_of(decided).is_some())
+    }
+
+    /// The images that a workload's pods may have. None for runs from files that name no image: any will then do.
+    fn images(&self, decided: &DecidedWorkload) -> Option<Vec<String>> {
+        let images = &decided.sized.jobs.images;
+        if images.is_empty() && self.stuck_pods == StuckPodSight::NotAsked {
+            return None;
+        }
+        Some(images.iter().map(ToString::to_string).collect())
+    }
+
+    fn entry(&self, decided: &DecidedWorkload) -> PolicyEntry {
+        let DecidedWorkload { sized, action, .. } = decided;
+        let advice = decided.advice();
         let advised = action.policy_slice.and_then(|slice| sized.candidate(slice));
-        let entry = PolicyEntry {
+        let why = self.why_not_further(decided);
+        let slice = |profile| self.slice(decided, profile);
+        PolicyEntry {
             workload: advice.workload.to_string(),
             gpu: advice.gpu.to_string(),
-            mode,
-            why: self.why_not_further(decided),
-            slice: action
-                .policy_slice
-                .and_then(|slice| self.slice(decided, slice)),
-            trial: trial.and_then(|trial| self.slice(decided, trial)),
+            mode: self.mode_for(decided),
+            why: why.as_ref().map(Wording::message),
+            why_for_submitter: why.map(|why| why.fact),
+            slice: action.policy_slice.and_then(slice),
+            trial: self.trial_of(decided).and_then(slice),
+            choices: action.open_slices.iter().filter_map(slice).collect(),
+            whole: run_length(sized.candidate(sized.gpu.whole())),
+            images: self.images(decided),
             message: advised
                 .map(|slice| message_to_submitter(advice, slice))
                 .unwrap_or_default(),
             kind: advice.kind,
             job_id: sized.jobs.latest_job_id.as_deref().map(String::from),
-        };
-        *space_used += self
-            .language
-            .space_of(&entry)
-            .map_err(|reason| message(reason, decided))?;
-        if *space_used > self.language.most_space() {
-            return Err(message(Reason::PolicyIsFull, decided));
         }
-        Ok(Some(entry))
+    }
+
+    /// Returns a workload's entry, and adds its size to `space_used`. An error says why the policy cannot hold it.
+    fn entry_if_it_fits(
+        &self,
+        decided: &DecidedWorkload,
+        space_used: &mut usize,
+    ) -> Result<PolicyEntry, String> {
+        if *space_used <= self.language.most_space() {
+            let entry = self.entry(decided);
+            *space_used += self
+                .language
+                .space_of(&entry)
+                .map_err(|reason| message(reason, decided))?;
+            if *space_used <= self.language.most_space() {
+                return Ok(entry);
+            }
+        }
+        Err(message(Reason::PolicyIsFull, decided))
     }
 }

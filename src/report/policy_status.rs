@@ -4,56 +4,46 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use serde::Serialize;
+
+use super::policy::{message, paused, why_no_slice};
 use crate::{
     decision::{RECENT_MS, closed_slices::RecordedWaits, room::Arrival},
-    model::{
-        Period,
-        period::DAY_MS,
-        policy::{Mode, Policy},
-    },
-    schedulers::Scheduler,
+    model::{Period, Reason, pause::Pause, period::DAY_MS, policy::Mode, renewal::Renewal},
     usage::{self, DecidedWorkload},
 };
 
-/// A policy that a scheduler was given.
-#[derive(Clone)]
-pub(crate) struct PolicyRenewal {
-    pub mode: Mode,
-    /// Epoch milliseconds.
-    pub at: i64,
-    /// Epoch milliseconds. None on Kubernetes, whose policies cannot tell the time.
-    expires_at: Option<i64>,
-    /// The workloads whose requests the policy may rewrite.
-    pub applying: usize,
-    pub warnings: Vec<String>,
+/// A workload whose jobs the policy has moved, and no longer sends to a slice at submission.
+#[derive(Serialize, utoipa::ToSchema)]
+pub(crate) struct TakenBack {
+    pub workload: String,
+    pub gpu: String,
+    pub why: String,
 }
 
-impl PolicyRenewal {
-    /// Notes that `policy` is given to `scheduler` now, by the clock.
-    pub fn of(policy: &Policy, scheduler: Scheduler) -> Self {
-        let expires_at = if scheduler == Scheduler::Slurm {
-            Some(policy.expires_at.saturating_mul(1000))
-        } else {
-            None
-        };
-        let applying = policy
-            .entries
-            .iter()
-            .filter(|entry| matches!(entry.mode, Mode::OptIn | Mode::Apply));
-        Self {
-            mode: policy.mode,
-            at: chrono::Utc::now().timestamp_millis(),
-            expires_at,
-            applying: applying.count(),
-            warnings: policy.warnings.clone(),
-        }
+/// Why the policy no longer sends a workload's jobs to a slice. None if it still does, or if it never has.
+fn why_taken_back(decided: &DecidedWorkload, pause: Option<Pause>) -> Option<String> {
+    let DecidedWorkload { sized, action, .. } = decided;
+    let was_withdrawn = sized.standing.withdrawn().is_some();
+    let may_have_been_moved = sized.standing.first_marked_at.is_some()
+        || sized.last_stuck_without_mark_at.is_some()
+        || was_withdrawn;
+    if !may_have_been_moved {
+        return None;
     }
-
-    /// Whether the policy may rewrite any request at `now`. One with no expiry stays in force.
-    fn is_in_force(&self, now: i64) -> bool {
-        let has_expired = self.expires_at.is_some_and(|expires_at| now >= expires_at);
-        self.applying > 0 && !has_expired
+    if was_withdrawn && action.policy_slice.is_none() {
+        return Some(message(Reason::Withdrawn, decided));
     }
+    if action.policy_limit.mode < Mode::OptIn {
+        return Some(message(action.policy_limit.why?, decided));
+    }
+    if let Some(pause) = pause {
+        return Some(paused(&pause));
+    }
+    if action.policy_slice.is_some() || sized.advice.has_jobs_own_target() {
+        return None;
+    }
+    Some(why_no_slice(decided).unwrap_or("no slice meets its target and saves GPU time".into()))
 }
 
 /// What one profile's jobs really did, within a stretch of time.
@@ -99,15 +89,21 @@ pub(crate) struct ProfileQueue {
 }
 
 /// What the policy is doing, over all workloads.
+#[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct PolicyStatus {
-    /// The last policy that this server gave out. None if it has given out none.
-    pub renewal: Option<PolicyRenewal>,
+    /// The last renewal that each scheduler has reported.
+    pub renewals: Vec<Renewal>,
+    /// Whether any scheduler has a policy that rewrites requests, and has not expired.
     pub is_in_force: bool,
+    /// A pause takes effect at the next renewal.
+    pub pauses: Vec<Pause>,
+    pub taken_back: Vec<TakenBack>,
     /// When the policy first changed a request, in epoch milliseconds. None if it never has.
     pub first_job_at: Option<i64>,
     pub jobs_moved: usize,
     /// The moved jobs that never started, among those submitted in the last day.
     pub jobs_stuck: usize,
+    #[serde(skip)]
     pub queues: Vec<ProfileQueue>,
 }
 
@@ -148,8 +144,22 @@ fn queues(all: &[DecidedWorkload], first_job_at: Option<i64>) -> Vec<ProfileQueu
 }
 
 impl PolicyStatus {
-    /// Sums up all workloads. Without a `renewal`, the policy is not known to be in force, and counts as not.
-    pub fn of(all: &[DecidedWorkload], renewal: Option<PolicyRenewal>, now: i64) -> Self {
+    /// Sums up all workloads. Without any renewal, the policy is not known to be in force, and counts as not.
+    /// `pause_of` finds the one of `pauses` that covers a workload.
+    pub fn of(
+        all: &[DecidedWorkload],
+        renewals: Vec<Renewal>,
+        pauses: &[Pause],
+        pause_of: impl Fn(&DecidedWorkload) -> Option<Pause>,
+        now: i64,
+    ) -> Self {
+        let taken_back = all.iter().filter_map(|decided| {
+            Some(TakenBack {
+                why: why_taken_back(decided, pause_of(decided))?,
+                workload: decided.advice().workload.to_string(),
+                gpu: decided.advice().gpu.to_string(),
+            })
+        });
         let standings = || all.iter().map(|decided| &decided.sized.standing);
         let first_job_at = standings()
             .filter_map(|standing| standing.first_marked_at)
@@ -162,10 +172,10 @@ impl PolicyStatus {
             .filter(|submitted_at| now - **submitted_at < DAY_MS)
             .count();
         Self {
-            is_in_force: renewal
-                .as_ref()
-                .is_some_and(|renewal| renewal.is_in_force(now)),
-            renewal,
+            is_in_force: renewals.iter().any(|renewal| renewal.is_in_force(now)),
+            renewals,
+            pauses: pauses.to_vec(),
+            taken_back: taken_back.collect(),
             first_job_at,
             jobs_moved,
             jobs_stuck,
@@ -179,29 +189,34 @@ mod tests {
     use super::*;
     use crate::decision::testing::{LIGHT, SENT, decided_workloads};
 
+    /// The status at the moment 100.
+    fn status(all: &[DecidedWorkload], renewal: Option<Renewal>) -> PolicyStatus {
+        PolicyStatus::of(all, Vec::from_iter(renewal), &[], |_| None, 100)
+    }
+
     #[test]
     fn a_policy_is_in_force_while_it_applies_to_something_and_has_not_expired() {
-        let is_in_force_at_100 = |applying: usize, expires_at: Option<i64>| {
-            let renewal = PolicyRenewal {
+        let is_in_force = |applying: u32, expires_at: i64| {
+            let renewal = Renewal {
+                scheduler: "slurm".into(),
                 mode: Mode::Apply,
-                at: 0,
+                renewed_at: 0,
                 expires_at,
                 applying,
                 warnings: Vec::new(),
             };
-            PolicyStatus::of(&[], Some(renewal), 100).is_in_force
+            status(&[], Some(renewal)).is_in_force
         };
-        assert!(is_in_force_at_100(1, Some(101)));
-        assert!(is_in_force_at_100(1, None));
-        assert!(!is_in_force_at_100(1, Some(100)));
-        assert!(!is_in_force_at_100(0, None));
-        assert!(!PolicyStatus::of(&[], None, 100).is_in_force);
+        assert!(is_in_force(1, 101));
+        assert!(!is_in_force(1, 100));
+        assert!(!is_in_force(0, 101));
+        assert!(!status(&[], None).is_in_force);
     }
 
     #[test]
     fn queues_are_split_at_the_policys_first_job() {
         let all = decided_workloads(&[LIGHT.on(1..=3), SENT.on([4, 5])], "full, 1g.5gb");
-        let status = PolicyStatus::of(&all, None, 0);
+        let status = status(&all, None);
         assert_eq!(status.jobs_moved, 2);
         let [slice, whole] = &status.queues[..] else {
             panic!("expected two queues, and got {}", status.queues.len());
@@ -215,7 +230,7 @@ mod tests {
 
     #[test]
     fn there_is_no_time_since_a_policy_that_has_moved_no_job() {
-        let status = PolicyStatus::of(&decided_workloads(&[LIGHT.on(1..=3)], "full"), None, 0);
+        let status = status(&decided_workloads(&[LIGHT.on(1..=3)], "full"), None);
         assert_eq!(status.first_job_at, None);
         assert_eq!(status.queues.len(), 1);
         assert_eq!(status.queues[0].since.held, None);

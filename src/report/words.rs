@@ -41,7 +41,7 @@ pub(crate) struct Wording {
     pub operator_fix: Option<String>,
 }
 
-fn fact(fact: impl Into<String>) -> Wording {
+pub(super) fn fact(fact: impl Into<String>) -> Wording {
     Wording {
         fact: fact.into(),
         owner_fix: None,
@@ -388,6 +388,11 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         Reason::PartitionLimitsUnknown => {
             fact("the listing lacks that partition's limits").operator_can("add `scontrol -a show partitions`")
         }
+        Reason::PartitionHasOtherRule { key } => fact(format!(
+            "the slice's partition differs from the job's own in {}, which could refuse or harm the job",
+            key.unwrap_or("a setting that migtune does not know")
+        ))
+        .operator_can(ALLOW_PARTITION),
         Reason::PartitionNeedsOwnQos => {
             fact("that partition needs its own QOS, which the job's account may lack").operator_can(ALLOW_PARTITION)
         }
@@ -412,6 +417,8 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         Reason::StartedByOtherScheduler => fact("neither Slurm nor Kubernetes starts it"),
         Reason::OnlyToBeAdvised => fact("the targets file says only to advise it"),
         Reason::AdviceNotFirm => fact("its advice is not firm"),
+        Reason::PodWasStuck => fact("one of its pods was stuck on a slice in the last 30 days")
+            .operator_can("`migtune history clear-failures` forgives that"),
         Reason::HasUncheckedTarget => fact("one of its targets cannot be checked"),
         Reason::RunsUndated => fact("its runs have no dates"),
         Reason::LengthUnknown => fact("its length is not known"),

@@ -9,11 +9,12 @@ use tokio::sync::watch;
 use super::{Server, live_site::current_site, refusal::Refusal};
 use crate::{
     advisor::{Analysis, Query},
+    formats::targets::TargetRules,
     history::{self, HistoryContents},
     model::Site,
 };
 
-/// How often to look for what other processes have written, and for a new listing.
+/// How often to look for what other processes have written, and for a new listing or new targets.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOK_AGAIN_AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 
@@ -60,10 +61,11 @@ impl Analyst {
     }
 }
 
-/// An Analysis, and the runs and the site that it was built from.
+/// An Analysis, and the runs, the site and the targets that it was built from.
 struct BuiltAnalysis {
     contents: Arc<HistoryContents>,
     site: Arc<Site>,
+    targets: Arc<TargetRules>,
     analysis: Arc<Analysis>,
 }
 
@@ -76,7 +78,7 @@ impl BuiltAnalysis {
     }
 }
 
-/// Publishes a new Analysis whenever the history or the site changes. Never returns.
+/// Publishes a new Analysis whenever the history, the site or the targets file changes. Never returns.
 pub(crate) async fn keep_analysing(server: &Arc<Server>) {
     let analyst = &server.analyst;
     let mut writes_made = analyst.writes.subscribe();
@@ -111,7 +113,10 @@ async fn build_next(
     let already_read = last.map(|last| last.contents.clone()).unwrap_or_default();
     let contents = server.store.catch_up(already_read).await?;
     let site = current_site(server).await?;
+    server.advisor.targets.read_again_if_edited();
+    let targets = server.advisor.targets.rules();
     let analysis = if let Some(last) = last
+        && Arc::ptr_eq(&last.targets, &targets)
         && last.still_holds(&contents, &site)
     {
         with_newer_site(server, last, &site)
@@ -122,6 +127,7 @@ async fn build_next(
     Ok(BuiltAnalysis {
         contents,
         site,
+        targets,
         analysis,
     })
 }

@@ -79,7 +79,7 @@ impl<'a> PrometheusFollower<'a> {
         }
     }
 
-    /// Reads the runs up to `until`, and then the fleet.
+    /// Reads the runs up to `until`, and then what the policy could see, and the fleet.
     async fn round(&mut self, until: i64) -> Result<()> {
         self.provisional = match self.provisional.take() {
             Some(mut provisional) if Instant::now() < provisional.read_again_at => {
@@ -88,6 +88,8 @@ impl<'a> PrometheusFollower<'a> {
             }
             _ => self.read_again(until).await?,
         };
+        let sight = self.backfill.stuck_pod_sight(until).await?;
+        self.recording.server.stuck_pod_sight.send_replace(sight);
         self.look_at_fleet(until).await
     }
 

@@ -15,6 +15,7 @@ mod page_routes;
 mod planning;
 mod policy;
 mod policy_metrics;
+mod policy_state;
 mod recording;
 mod refusal;
 mod request_counts;

@@ -9,11 +9,13 @@ use utoipa::OpenApi;
 use super::{
     planning::PlanParameters,
     policy::ClearFailuresParameters,
+    policy_state::RenewalParameters,
     refusal::Problem,
     routes::{api_routes, probe_routes},
     usage::UsageParameters,
 };
 use crate::{
+    advisor::query::policy::PauseQuery,
     advisor::{PolicyQuery, Query, query::parameters::describe},
     model::run::{COLUMNS, ColumnKind},
 };
@@ -79,6 +81,9 @@ pub(super) async fn description() -> Json<Value> {
     paths["/recommend"]["get"]["parameters"] = parameters::<Query>();
     paths["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
     paths["/clear-failures"]["post"]["parameters"] = parameters::<ClearFailuresParameters>();
+    paths["/renewals"]["post"]["parameters"] = parameters::<RenewalParameters>();
+    paths["/pauses"]["post"]["parameters"] = parameters::<PauseQuery>();
+    paths["/pauses"]["delete"]["parameters"] = parameters::<PauseQuery>();
     paths["/usage"]["get"]["parameters"] = parameters::<UsageParameters>();
     paths["/plan"]["get"]["parameters"] = parameters::<PlanParameters>();
     paths["/plan"]["post"]["parameters"] = parameters::<PlanParameters>();

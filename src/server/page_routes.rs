@@ -14,6 +14,7 @@ use maud::{Markup, html};
 use super::{
     RecordsFrom, Server,
     api::{ServerState, parameters},
+    policy_state::PolicyState,
     refusal::Refusal,
     standing_plan::{self, LastPlan},
     turns::RequestCost,
@@ -155,7 +156,7 @@ pub(super) async fn workload(State(server): ServerState, raw: RawQuery) -> HtmlR
         }
     };
     let given = PageParameters(parameters.clone());
-    let cost = match TargetForm::read(&given, &server.advisor.targets) {
+    let cost = match TargetForm::read(&given, &server.advisor.targets.rules()) {
         Ok((_form, query)) => server.cost_of(&query),
         // The page will only name the mistake.
         Err(_) => RequestCost::Light,
@@ -190,7 +191,8 @@ fn workload_body(server: &Server, latest: &Analysis, given: &PageParameters) -> 
     let Some(name) = given.get("workload") else {
         return Err(Error::Usage("name a workload".into()));
     };
-    let (form, query) = TargetForm::read(given, &server.advisor.targets)?;
+    let targets = server.advisor.targets.rules();
+    let (form, query) = TargetForm::read(given, &targets)?;
     let analysis = server.analysis_for(latest, &query)?;
     let mut shown = server.advisor.shown(&analysis, &query)?;
     // The query takes the name as a glob too, but this page is about one workload.
@@ -319,12 +321,16 @@ async fn plan_body(server: &Arc<Server>, raw: RawQuery) -> Result<HtmlReply, Ref
 }
 
 pub(super) async fn policy(State(server): ServerState) -> HtmlReply {
-    let body = server.answer(RequestCost::Light, |server, latest| {
-        let workloads = &latest.decided_workloads;
-        let status = server.last_renewal.policy_status(workloads);
-        let usage = Usage::of(workloads, By::Kind);
-        Ok((StatusCode::OK, pages::policy::body(&status, &usage)))
-    });
+    let body = async {
+        let state = PolicyState::read(&server).await?;
+        let page = server.answer(RequestCost::Light, |_, latest| {
+            let workloads = &latest.decided_workloads;
+            let usage = Usage::of(workloads, By::Kind);
+            let page = pages::policy::body(&state.status(workloads), &usage);
+            Ok((StatusCode::OK, page))
+        });
+        page.await
+    };
     framed(&server, Tab::Policy, "Policy", None, body.await)
 }
 

@@ -1,6 +1,4 @@
-//! `/policy` and `/clear-failures`, and what the server remembers of the last policy.
-//!
-//! This module must not know what a policy says about any workload.
+//! `/policy` and `/clear-failures`. This module must not know what a policy says about any workload.
 
 use axum::{
     Json,
@@ -8,42 +6,24 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use tokio::sync::watch;
 
 use super::{
     Server,
     api::{JsonReply, ServerState, question},
+    policy_state::report_for,
     refusal::Refusal,
 };
 use crate::{
-    advisor::{self, PolicyQuery, query::policy::PolicyFormat},
-    model::policy::Policy,
-    report::{
-        policy::stale_history,
-        policy_status::{PolicyRenewal, PolicyStatus},
-    },
+    advisor::{self, PolicyConditions, PolicyQuery, query::policy::PolicyFormat},
+    model::{policy::Policy, renewal::REPORT_HEADER},
+    report::policy::stale_history,
     usage::DecidedWorkload,
 };
 
-/// The last policy that this server gave to a scheduler, if it has given any since it started.
-#[derive(Default)]
-pub(super) struct LastRenewal(watch::Sender<Option<PolicyRenewal>>);
-
-impl LastRenewal {
-    fn set(&self, renewal: PolicyRenewal) {
-        self.0.send_replace(Some(renewal));
-    }
-
-    /// Whether that policy is in force now, and what policies have done to the jobs of `workloads`.
-    pub fn policy_status(&self, workloads: &[DecidedWorkload]) -> PolicyStatus {
-        let renewal = self.0.borrow().clone();
-        PolicyStatus::of(workloads, renewal, chrono::Utc::now().timestamp_millis())
-    }
-}
-
 /// What has Slurm or Kubernetes pass the advice on, or apply it
 #[utoipa::path(get, path = "/policy", tag = "policy",
-    responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")))))]
+    responses((status = 200, description = "The policy", content((String = "text/plain"), (Policy = "application/json")),
+        headers(("migtune-renewal" = String, description = "The query for POST /renewals, once this policy is installed")))))]
 pub(super) async fn policy(State(server): ServerState, raw: RawQuery) -> Result<Response, Refusal> {
     let asked: PolicyQuery = question(raw)?;
     let content_type = match asked.output {
@@ -52,23 +32,26 @@ pub(super) async fn policy(State(server): ServerState, raw: RawQuery) -> Result<
     };
     let turn = server.turns.wait_for_policy().await?;
     let latest = server.analyst.latest().await?;
+    let pauses = server.store.pauses().await?;
     let write = move |server: &Server| {
         let analysis = server.analysis_for(&latest, &asked.query)?;
-        let why_blind = why_blind(server, &analysis.decided_workloads);
-        let written = advisor::write_policy(&server.advisor, &analysis, &asked, why_blind)?;
-        // No scheduler installs the JSON, so fetching it renews nothing.
-        if asked.output != PolicyFormat::Json {
-            server
-                .last_renewal
-                .set(PolicyRenewal::of(&written.policy, asked.scheduler()));
-        }
-        Ok(written.text)
+        let conditions = PolicyConditions {
+            why_blind: why_blind(server, &analysis.decided_workloads),
+            stuck_pods: *server.stuck_pod_sight.borrow(),
+            pauses,
+        };
+        let written = advisor::write_policy(&server.advisor, &analysis, &asked, conditions)?;
+        Ok((report_for(&written.policy, asked.scheduler()), written.text))
     };
-    let text = server.compute(Some(turn), write).await?;
-    Ok(([(CONTENT_TYPE, content_type)], text).into_response())
+    let (report, text) = server.compute(Some(turn), write).await?;
+    let headers = [
+        (CONTENT_TYPE.as_str(), content_type),
+        (REPORT_HEADER, &report),
+    ];
+    Ok((headers, text).into_response())
 }
 
-/// Why a job's failure would not reach the history now. None if nothing shows that it would be missed.
+/// Why a job's failure or the operator's opt-out would be missed now. None if nothing shows that either would be.
 fn why_blind(server: &Server, workloads: &[DecidedWorkload]) -> Option<String> {
     let is_prometheus_down = server
         .published
@@ -77,6 +60,12 @@ fn why_blind(server: &Server, workloads: &[DecidedWorkload]) -> Option<String> {
         .any(|source| source.name == "prometheus" && source.fault.is_some());
     if is_prometheus_down {
         return Some("Prometheus cannot be read, so no failure can withdraw a workload".into());
+    }
+    if server.advisor.targets.fault().is_some() {
+        return Some(
+            "the targets file cannot be read since its last edit, as the server's log explains"
+                .into(),
+        );
     }
     stale_history(workloads, chrono::Utc::now().timestamp_millis())
 }

@@ -1,17 +1,18 @@
 //! The policy's status, as metrics. This module must not work out any part of that status itself.
 
 use crate::{
+    model::policy::Mode,
     prometheus::page::{MetricFamily, MetricSamples, labels},
     report::policy_status::PolicyStatus,
 };
 
 const IN_FORCE: MetricFamily = MetricFamily::gauge(
     "migtune_policy_in_force",
-    "1 if the last policy given out rewrites requests, and has not expired",
+    "1 if the policy that was last installed rewrites requests, and has not expired",
 );
 const RENEWED: MetricFamily = MetricFamily::gauge(
     "migtune_policy_renewed_timestamp_seconds",
-    "When this server last gave out a policy",
+    "When a renewal last reported a policy as installed. Absent once the policy is turned off",
 );
 const WARNINGS: MetricFamily =
     MetricFamily::gauge("migtune_policy_warnings", "The warnings of that policy");
@@ -36,9 +37,15 @@ pub(super) fn status(status: &PolicyStatus) -> MetricSamples {
     let mut page = MetricSamples::default();
     let no_labels = labels(&[], &[]);
     page.add(IN_FORCE, &no_labels, f64::from(status.is_in_force));
-    if let Some(renewal) = &status.renewal {
-        page.add(RENEWED, &no_labels, renewal.at as f64 / 1000.0);
-        page.add(WARNINGS, &no_labels, renewal.warnings.len() as f64);
+    let installed = status
+        .renewals
+        .iter()
+        .filter(|renewal| renewal.mode != Mode::Off);
+    // Of two schedulers, the one that has waited longer counts.
+    if let Some(oldest) = installed.clone().map(|renewal| renewal.renewed_at).min() {
+        let warnings = installed.flat_map(|renewal| &renewal.warnings);
+        page.add(RENEWED, &no_labels, oldest as f64 / 1000.0);
+        page.add(WARNINGS, &no_labels, warnings.count() as f64);
     }
     for (state, count) in [("moved", status.jobs_moved), ("stuck", status.jobs_stuck)] {
         page.add(JOBS, &labels(&[], &[("state", state)]), count as f64);

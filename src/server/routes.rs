@@ -7,8 +7,8 @@ use tower_http::compression::CompressionLayer;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Server, api, guard::guard, openapi, page_routes, planning, policy, refusal::Refusal, site,
-    usage,
+    Server, api, guard::guard, openapi, page_routes, planning, policy, policy_state,
+    refusal::Refusal, site, usage,
 };
 use crate::daemon;
 
@@ -21,6 +21,9 @@ pub(super) fn api_routes() -> OpenApiRouter<Arc<Server>> {
         .routes(routes!(planning::from_history, planning::from_demand))
         .routes(routes!(policy::policy))
         .routes(routes!(policy::clear_failures))
+        .routes(routes!(policy_state::add_renewal))
+        .routes(routes!(policy_state::pause, policy_state::resume))
+        .routes(routes!(policy_state::status))
         .routes(routes!(site::show, site::put, site::forget))
         .routes(routes!(usage::usage))
 }

@@ -5,11 +5,11 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use tokio::sync::watch;
 
 use super::{
     Guard, LiveSite,
     analyst::Analyst,
-    policy::LastRenewal,
     refusal::Refusal,
     request_counts::RequestCounts,
     standing_plan::StandingPlan,
@@ -20,6 +20,7 @@ use crate::{
     error::Result,
     exporter::scrape::PublishedMetrics,
     history::Store,
+    model::policy::StuckPodSight,
 };
 
 /// Linux gives a thread of this niceness a third of the time of a normal one, when they compete.
@@ -46,7 +47,8 @@ pub(crate) struct Server {
     pub(super) guard: Guard,
     pub(super) analyst: Analyst,
     pub(super) request_counts: RequestCounts,
-    pub(super) last_renewal: LastRenewal,
+    /// What Prometheus showed at the last look.
+    pub(super) stuck_pod_sight: watch::Sender<StuckPodSight>,
     pub(super) turns: RequestTurns,
 }
 
@@ -68,7 +70,7 @@ impl Server {
             guard,
             analyst: Analyst::default(),
             request_counts: RequestCounts::default(),
-            last_renewal: LastRenewal::default(),
+            stuck_pod_sight: watch::Sender::default(),
             turns: RequestTurns::new(),
         })
     }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use super::{
-    Server, advice_metrics, policy_metrics, refusal::Refusal, standing_plan, usage_metrics,
+    Server, advice_metrics, policy_metrics, policy_state::PolicyState, refusal::Refusal,
+    standing_plan, usage_metrics,
 };
 use crate::{
     advisor::{PruneCutoff, Pruner},
@@ -124,9 +125,10 @@ impl UpkeepSettings {
 
         let workloads = latest.decided_workloads.clone();
         let max_workloads = self.max_workloads;
+        let policy_state = PolicyState::read(server).await?;
         // On another thread, so that a panic over a stored run fails this round and not the server.
         let publish = move |server: &Server| {
-            publish_advice(server, &workloads, max_workloads);
+            publish_advice(server, &workloads, policy_state, max_workloads);
             Ok(())
         };
         server.compute(None, publish).await?;
@@ -151,12 +153,17 @@ impl UpkeepSettings {
 }
 
 /// Replaces the metrics of the workloads, the site, the policy and the hours.
-fn publish_advice(server: &Server, workloads: &[DecidedWorkload], max_workloads: usize) {
+fn publish_advice(
+    server: &Server,
+    workloads: &[DecidedWorkload],
+    policy_state: PolicyState,
+    max_workloads: usize,
+) {
     let published = &server.published;
     let advice = advice_metrics::workloads(workloads, max_workloads, server.is_simulated());
     published.set("advice", advice);
     published.set("site", advice_metrics::site(&server.site.last()));
-    let policy_status = server.last_renewal.policy_status(workloads);
+    let policy_status = policy_state.status(workloads);
     published.set("policy", policy_metrics::status(&policy_status));
     published.set(
         "usage",

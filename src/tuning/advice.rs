@@ -65,7 +65,8 @@ pub(crate) struct WorkloadFacts {
     pub takes_several_attempts: bool,
     /// Whether one of the workload's targets is on a metric that no run measured.
     pub has_unchecked_target: bool,
-    pub has_own_deadline: bool,
+    /// Whether advice would be firm even for a size on which no job has completed.
+    pub is_firm_on_untried_sizes: bool,
     pub is_llm_server: bool,
     /// For the site's track record, if the workload has run on both a whole GPU and a slice.
     pub overshoot: Option<f64>,
@@ -108,6 +109,9 @@ pub(crate) struct Candidate {
     pub memory: Memory,
     pub meets_target: bool,
     pub qualifies: bool,
+    /// Whether the profile passes every test but that of speed.
+    pub passes_gates: bool,
+    pub has_completed_a_job: bool,
     pub likely_meets_target: bool,
     pub share: f64,
     pub usable_memory_mib: Reading,
@@ -300,6 +304,16 @@ impl Advice {
     /// Whether the workload has "vllm" in its name, or has the readings of an LLM server of any engine.
     pub(crate) fn may_be_vllm(&self) -> bool {
         is_named_like_vllm(&self.workload) || self.facts.is_llm_server
+    }
+
+    /// Whether the workload was sized for the target that its latest job gave itself.
+    pub(crate) fn has_jobs_own_target(&self) -> bool {
+        self.targets.iter().any(|limit| limit.origin == Origin::Job)
+    }
+
+    /// Whether a job is sure to work on `slice`, however long it takes there.
+    pub(crate) fn is_sure_to_work_on(&self, slice: &Candidate) -> bool {
+        slice.passes_gates && (slice.has_completed_a_job || self.facts.is_firm_on_untried_sizes)
     }
 
     /// Whether the workload may miss a target or be killed on its current profile.

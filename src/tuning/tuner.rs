@@ -126,7 +126,6 @@ impl Tuner {
         let mut facts = WorkloadFacts {
             shares_device: traits.shared_part.is_some() || current_profile == SHARD,
             takes_several_attempts: traits.takes_several_attempts,
-            has_own_deadline: recorded.iter().any(|run| run.target_s.get().is_some()),
             ..WorkloadFacts::default()
         };
         // A scheduler's own pod holds its GPU for others, which is no waste.
@@ -267,6 +266,8 @@ impl Tuner {
             facts: WorkloadFacts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
+                is_firm_on_untried_sizes: firmness::reason_to_doubt_untried_sizes(assessment)
+                    .is_none(),
                 seconds_of_work: savings::seconds_of_work(assessment),
                 ..before_sizing.facts
             },

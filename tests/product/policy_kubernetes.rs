@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     deployment::{KUBECTL, kubernetes},
-    policy::{desk, light},
+    policy::{NODES, desk, light},
     sources::column,
     support::{BINARY, Desk, Server, eventually, prometheus::backfilled, repository},
 };
@@ -253,6 +253,174 @@ fn applying_the_policy_again_renews_the_advice() {
 }
 
 #[test]
+#[ignore = "needs kube-apiserver, kube-controller-manager, etcd and kubectl"]
+fn a_pods_image_deadline_parallelism_and_own_target_decide_until_the_advice_expires() {
+    const HALF: &str = "nvidia.com/mig-3g.40gb";
+    let (desk, _servers) = cluster();
+    let mut runs = String::from(
+        "workload,gpu,profile,duration_s,sm_active,memory_used_mib,kind,images,started_at\n",
+    );
+    for day in 1..=3 {
+        runs += &format!("ml/fit,A100-80GB,full,3600,0.005,900,batch,x,2026-03-0{day}\n");
+        runs += &format!("ml/busy,A100-80GB,full,3600,0.4,900,batch,x,2026-03-0{day}\n");
+    }
+    desk.write("runs.csv", runs).write(
+        "nodes.yaml",
+        "nodes: [{name: a, gpu: A100-80GB, gpus: [{instances: [1g.10gb, 1g.10gb, 1g.10gb, 3g.40gb]}, {}]}]",
+    );
+    let install = |flags: &str| {
+        let policy = desk.ok(&format!(
+            "policy runs.csv --for kubernetes --mode apply --nodes nodes.yaml {flags}"
+        ));
+        desk.write("policy.yaml", policy)
+            .run(&format!("{KUBECTL} apply --server-side -f policy.yaml"));
+    };
+    install("");
+    await_policy(&desk, true);
+
+    let target =
+        |text: &str| json!({"template": {"metadata": {"annotations": {"migtune/target": text}}}});
+    let mut new_image = template("Never");
+    new_image["spec"]["containers"][1]["image"] = json!("x:2");
+    let mut in_variable = template("Never");
+    in_variable["spec"]["containers"][1]["env"] =
+        json!([{"name": "MIGTUNE_TARGET", "value": "50min"}]);
+    let cases = [
+        ("fit", json!({}), SLICE, "Its pods will ask for"),
+        (
+            "fit",
+            json!({"template": new_image}),
+            WHOLE,
+            "not yet run this image",
+        ),
+        (
+            "fit",
+            json!({"activeDeadlineSeconds": 3700}),
+            WHOLE,
+            "could miss its deadline",
+        ),
+        (
+            "fit",
+            json!({"activeDeadlineSeconds": 9000}),
+            SLICE,
+            "Its pods will ask for",
+        ),
+        (
+            "fit",
+            json!({"activeDeadlineSeconds": 9000, "completions": 3}),
+            WHOLE,
+            "could miss its deadline",
+        ),
+        ("fit", json!({"parallelism": 4}), WHOLE, "more pods at once"),
+        (
+            "fit",
+            json!({"parallelism": 4, "completions": 3}),
+            SLICE,
+            "Its pods will ask for",
+        ),
+        (
+            "fit",
+            json!({"template": in_variable}),
+            WHOLE,
+            "no open slice",
+        ),
+        ("fit", target("soon"), WHOLE, "cannot be read"),
+        ("busy", target("1d"), SLICE, "should take about 3h13m"),
+        ("busy", target("2h 30m"), HALF, "on a 3g.40gb slice"),
+        ("busy", target("2:30:00"), HALF, "on a 3g.40gb slice"),
+        ("busy", target("3600"), WHOLE, "no open slice"),
+    ];
+    for (number, (workload, change, resource, told)) in (100_000..).zip(cases) {
+        let name = format!("{workload}-{number}");
+        let mut object = job(&name, template("Never"));
+        merge(&mut object["spec"], &change);
+        let said = create(&desk, "ml", &object);
+        assert!(said.contains(told), "{change}: {said}");
+        assert_eq!(
+            resource_of(&pod_of(&desk, "ml", &name)),
+            resource,
+            "{change}"
+        );
+    }
+
+    install("--valid-for 1s");
+    await_policy(&desk, false);
+    let said = create(&desk, "ml", &job("fit-200000", template("Never")));
+    assert!(!said.contains("migtune"), "{said}");
+    assert_eq!(resource_of(&pod_of(&desk, "ml", "fit-200000")), WHOLE);
+    install("");
+    await_policy(&desk, true);
+}
+
+/// Puts each value of `change` into `object`, at any depth.
+fn merge(object: &mut Value, change: &Value) {
+    let Some(fields) = change.as_object() else {
+        *object = change.clone();
+        return;
+    };
+    for (key, value) in fields {
+        merge(&mut object[key], value);
+    }
+}
+
+/// The policy for `ml/fit`, whose one pod has these series of kube-state-metrics beside its GPU's.
+fn policy_beside(series: &[&str], nodes: &str) -> Value {
+    let start = 1_772_600_000;
+    let mut lines = String::new();
+    for name in series {
+        for minute in 0..40 {
+            let value = if name.starts_with("kube_pod_created") {
+                start
+            } else {
+                1
+            };
+            let labels = r#"exported_namespace="ml",exported_pod="fit-x7k2p",namespace="monitoring",pod="ksm""#;
+            lines += &format!("{name}{labels}}} {value} {}\n", start + 60 * minute);
+        }
+    }
+    let gpu = r#"UUID="GPU-1",gpu="0",modelName="NVIDIA A100-SXM4-40GB",Hostname="a",namespace="ml",pod="other-x7k2p""#;
+    for minute in 0..40 {
+        lines += &format!("DCGM_FI_DEV_GPU_UTIL{{{gpu}}} 90 {}\n", start + 60 * minute);
+    }
+    let desk = desk(&light("ml/fit", "batch"));
+    let prometheus = backfilled(desk.write("nodes.yaml", nodes), &[lines + "# EOF\n"], "");
+    desk.json(&format!(
+        "policy runs.csv --prometheus {} --since 2026-03-01 --until 2026-03-05 --for kubernetes --mode apply --nodes nodes.yaml",
+        prometheus.url
+    ))
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn nothing_is_rewritten_unless_a_stuck_pod_would_show() {
+    const CREATED: &str = "kube_pod_created{";
+    const ASKS: &str = r#"kube_pod_container_resource_limits{resource="nvidia_com_mig_1g_5gb","#;
+    const STUCK: &str = "kube_pod_status_unschedulable{";
+    const LABELLED: &str = r#"kube_pod_labels{label_migtune_applied="none","#;
+    const SINGLE: &str = r#"{"kind": "Node", "status": {"allocatable": {"nvidia.com/gpu": "7"}}, "metadata": {"name": "n",
+        "labels": {"nvidia.com/mig.strategy": "single", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb"}}}"#;
+    for (series, nodes, mode, why) in [
+        (&[][..], NODES, "advise", "would not be seen"),
+        (&[CREATED, ASKS], NODES, "apply", ""),
+        (
+            &[CREATED, ASKS, STUCK],
+            NODES,
+            "advise",
+            "was stuck on a slice",
+        ),
+        (&[CREATED, ASKS, STUCK, LABELLED], NODES, "apply", ""),
+        (&[CREATED, ASKS], SINGLE, "advise", "pods=[migtune/applied]"),
+        (&[CREATED, ASKS, LABELLED], SINGLE, "apply", ""),
+    ] {
+        let policy = policy_beside(series, nodes);
+        let entry = &policy["entries"][0];
+        assert_eq!(entry["mode"], mode, "{series:?}: {policy}");
+        assert!(entry["why"].as_str().unwrap_or("").contains(why), "{entry}");
+        assert!(!policy.to_string().contains("unknown"), "{policy}");
+    }
+}
+
+#[test]
 #[ignore = "needs Prometheus"]
 fn a_marked_pod_that_stays_unschedulable_or_in_a_crash_loop_withdraws_its_workload() {
     withdraws("kube_pod_status_unschedulable{");
@@ -302,8 +470,8 @@ fn on_a_real_kubelet_the_chart_applies_backs_off_is_turned_off_and_is_removed() 
     );
     let expected = [
         "Succeeded on apply_A100-80GB_1g.10gb",
-        "turned off",
-        "made again",
+        "turned off, and in force: false",
+        "made again, and in force: true",
         "Failed on apply_A100-80GB_1g.10gb",
         "the crashing pod stays until its withdrawal is in force: apply_A100-80GB_1g.10gb",
         "Succeeded on a whole GPU",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     policy::NODES,
     recommend::assert_golden,
-    support::{Desk, client},
+    support::{BINARY, Desk, Server, client},
 };
 
 const HEADER: &str = "workload,gpu,profile,outcome,policy,duration_s,sm_active,memory_used_mib,submitted_at,started_at,disrupted\n";
@@ -213,7 +213,10 @@ fn the_status_has_the_last_renewal_the_jobs_and_the_real_waits() {
     ];
     let desk = desk(&[light("u/fit"), light("u/stuck"), sent.concat()]);
     desk.ok("import runs.csv --history migtune.db");
-    let server = desk.serve("serve --no-sampling --nodes nodes.yaml --record-interval 100ms");
+    let serve = desk.program(&format!(
+        "{BINARY} serve --no-sampling --nodes nodes.yaml --record-interval 100ms"
+    ));
+    let server = Server::migtune_with_token(serve);
     let page = |path: &str| {
         client()
             .get(format!("{}{path}", server.url))
@@ -225,7 +228,9 @@ fn the_status_has_the_last_renewal_the_jobs_and_the_real_waits() {
     let shows_state =
         |state: &str| page("/policy.html").contains(&format!("<strong>{state}</strong>"));
     assert!(shows_state("Not known"));
-    page("/policy?for=slurm&mode=apply");
+    let in_an_hour = chrono::Utc::now().timestamp() + HOUR;
+    let report = format!("/renewals?for=slurm&mode=apply&applying=1&expires_at={in_an_hour}");
+    assert_eq!(server.post(&report, "").0, 200);
     assert!(shows_state("In force"));
     let metrics = server
         .scrape_until("the status", |scrape| {

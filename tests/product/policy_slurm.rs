@@ -28,10 +28,9 @@ fn with_policy(desk: &Desk, script: &str) -> String {
         NodeName=n[1-2] CPUs=8 Gres=gpu:1g.5gb:1,gpu:a100:2\n";
     // Slurm tells a changed script by the second of its change.
     let functions = format!(
-        r#"renew() {{ sleep 1.1; {} . {BINARY} "$@" 2>>renew.log; }}
+        r#"renew() {{ sleep 1.1; {BINARY} "$@" >migtune.lua 2>>renew.log; touch job_submit.lua; }}
         asks() {{ id=$(sbatch --hold --parsable "$@" --wrap true 2>said); scontrol show job $id | grep -oP '^ +TresPer\w+=\K.*' | tr '\n' ' '; grep -c migtune: said || true; }}
-        "#,
-        repository("deploy/slurm/renew-policy")
+        "#
     );
     in_cluster(desk, nodes, &format!("{functions}{script}"))
 }
@@ -64,6 +63,8 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
         ("--gres=gpu:1 --comment=migtune=apply", slice),
         ("--gres=gpu:1", advised),
         ("-J fit --gres=gpu:1 -t 30", advised),
+        ("-J fit --gres=gpu:1 -t 120 --time-min 30", advised),
+        ("-J fit --gres=gpu:1 -a 1-16", advised),
         ("-J fit --gres=gpu:1 -w n1", advised),
         ("-J fit --gres=gpu:1 -x n1", advised),
         ("-J fit --gres=gpu:1 --exclusive", advised),
@@ -91,10 +92,7 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
             format!("sleep 1.1; echo 'return {{' >migtune.lua; touch job_submit.lua; {plain}"),
             "gres:gpu:1 0",
         ),
-        (
-            format!("renew {POLICY} --mode apply; ! renew --version; {plain}"),
-            slice,
-        ),
+        (format!("renew {POLICY} --mode apply; {plain}"), slice),
     ];
     let all = steps
         .into_iter()
@@ -165,13 +163,8 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
         ]
         .map(|run| format!("root/fit {run}"))
     );
-    assert_eq!(
-        facts[5..],
-        [
-            "root/waits full ok ",
-            "root/waits 1g.5gb failed never-started"
-        ]
-    );
+    // The job that was cancelled after a short wait for its slice has left no run.
+    assert_eq!(facts[5..], ["root/waits full ok "]);
 }
 
 #[test]
@@ -281,13 +274,13 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
           m.submit(job, {mig = {max_time = 4294967295}})
           if job.partition then tried, last = tried + 1, job end
         end
-        print(math.abs(tried - 1000) < 200, last.tres_per_job, last.partition, last.admin_comment)";
+        print(math.abs(tried - 1000) < 200, last.tres_per_job, last.partition, (last.admin_comment:gsub('=%d+:', '=NOW:')))";
     let printed = desk
         .write("migtune.lua", module)
         .write("t.lua", script)
         .run("lua5.1 t.lua");
     assert_eq!(
         printed,
-        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1\n"
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1 migtune-sent=NOW:small\n"
     );
 }

@@ -106,13 +106,13 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
         for node in a1 h1 am hm lab; do slurmd -D -N $node &>slurmd-$node.log & done
         await sh -c '[ "$(sinfo -hN -t idle | wc -l)" = 5 ]'
         (scontrol -a show nodes; scontrol -a show partitions) >site.txt
-        PATH={}:{}:$PATH
+        PATH={}:$PATH
         migtune recommend runs.csv outgrown.csv --nodes site.txt --output json >advice.json
-        renew-policy . migtune policy runs.csv --nodes site.txt --for slurm --mode apply 2>renew.log
+        migtune policy runs.csv --nodes site.txt --for slurm --mode apply >migtune.lua 2>renew.log
+        sleep 1.1; touch job_submit.lua
         ran_on() {{ await sh -c "sacct -nX -j $1 -o state | grep -q COMPLETED"; sacct -nXP -j $1 -o nodelist; }}
         "#,
         BINARY.trim_end_matches("migtune"),
-        repository("deploy/slurm"),
     );
     let settings = format!(
         "JobSubmitPlugins=lua\nGresTypes=gpu\nAccountingStorageEnforce=associations\n{nodes}{PARTITIONS}"
@@ -156,58 +156,51 @@ print("#!/bin/sh", advice[sys.argv[1]]["requests"][0]["text"], sep="\n")"##;
     }
 }
 
+/// Starts a server, which a renewal can then feed.
+const SERVE: &str = r#"
+    echo a-token-for-this-test >token
+    export MIGTUNE_TOKEN_FILE=token
+    migtune serve --no-sampling &>serve.log &
+    await curl --fail http://127.0.0.1:9480/readyz
+"#;
+
 #[test]
 #[ignore = "needs root, Slurm 22.05, munge, MariaDB and Lua"]
-fn a_slurm_that_cannot_change_a_jobs_type_is_not_asked_to() {
+fn a_slurm_that_cannot_change_a_jobs_type_is_not_asked_to_and_reports_a_stuck_job() {
+    // The stand-in for squeue makes the job look as if it had waited for months.
     let script = r#"
         scontrol update NodeName=am State=DRAIN Reason=broken
         id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
-        give-back 0 2>&1 | cut -d: -f1
+        await sh -c "squeue -h -j $id -O EligibleTime | grep -v N/A"
+        mkdir shims
+        printf '#!/bin/sh\n/usr/bin/squeue "$@" | sed -E "s/[|][0-9]{10}[|]/|1772600000|/g"' >shims/squeue
+        chmod +x shims/squeue
+        PATH=$PWD/shims:$PATH migtune renew --for slurm --mode apply 2>renew.log | wc -l
         scontrol update NodeName=am State=RESUME; ran_on $id
     "#;
-    assert_eq!(
-        on_slurm(Release::Installed, script).1,
-        "give-back needs Slurm 23.02 or later\nam\n"
-    );
+    let (desk, printed) = on_slurm(Release::Installed, &format!("{SERVE}{script}"));
+    assert_eq!(printed, "0\nam\n");
+    let runs = desk.runs("migtune.db");
+    assert_eq!(runs.len(), 1);
+    assert_eq!(runs[0]["policy"], "never-started");
 }
 
 #[test]
 #[ignore = "needs root, and Debian 13 with Slurm under target/tools"]
-fn a_stuck_job_withdraws_its_workload_and_is_given_its_first_request_back() {
+fn each_form_of_request_starts_on_a_whole_gpu_once_it_is_given_back() {
     let script = r#"
-        echo a-token-for-this-test >token
-        migtune serve --no-sampling --token-file token --listen 127.0.0.1:9480 &>serve.log &
-        await curl --fail http://127.0.0.1:9480/readyz
-        scontrol update NodeName=am State=DRAIN Reason=broken
-        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap 'srun true' 2>said)
-        held=$(sbatch --parsable --hold -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap true 2>said)
-        feed-server http://127.0.0.1:9480 --oauth2-bearer $(cat token)
-        give-back; squeue -h -j $id -o %P
-        eval "$(grep -o 'squeue .*Name:.' $(which feed-server))" >pending.txt
-        sed -E 's/[0-9]{4}-[0-9]{2}-[0-9]{2}T/2026-03-04T/g' pending.txt | migtune import - --history migtune.db >/dev/null
-        untyped=$(sbatch --parsable -A cs -t 120 -J brief --gpus=1 --wrap 'srun true' 2>said)
-        give-back 0; ran_on $id; ran_on $untyped | tr h a; squeue -h -j $held -o %P
-        feed-server http://127.0.0.1:9480 --oauth2-bearer $(cat token)
-        scontrol update NodeName=am State=RESUME
         salloc -A cs -t 120 -J brief --gpus=a100:1 srun sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         srun -A cs -t 120 -J brief --gres=gpu:a100:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
+        scontrol update NodeName=am State=DRAIN Reason=broken
+        id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap 'srun true' 2>said)
+        untyped=$(sbatch --parsable -A cs -t 120 -J brief --gpus=1 --wrap 'srun true' 2>said)
+        squeue -h -j $id,$untyped -o %P
+        migtune renew --for slurm --mode apply 2>renew.log | wc -l
+        ran_on $id; ran_on $untyped | tr h a
     "#;
-    let (desk, printed) = on_slurm(Release::Newer, script);
-    assert_eq!(printed, "short\na1\na1\nshort\na1\na1\nam\n");
-    let facts: Vec<_> = desk
-        .runs("migtune.db")
-        .iter()
-        .map(|run| {
-            ["profile", "outcome", "policy"]
-                .map(|c| run[c].as_str())
-                .join(" ")
-        })
-        .collect();
-    assert_eq!(
-        facts,
-        ["1g.10gb failed never-started", "full ok ", "full ok "]
-    );
+    let (_desk, printed) = on_slurm(Release::Newer, &format!("{SERVE}{script}"));
+    assert_eq!(printed, "a1\na1\nam\nshort\nshort\n2\na1\na1\n");
 }
 
 #[test]

@@ -59,6 +59,8 @@ policy:
   mode: advise
   trials: false
   schedule: "*/10 * * * *"
+  # How long the advice applies if renewals stop.
+  validFor: 1h
   # Deletes a Deployment's or StatefulSet's pod that is stuck on its slice. The renewal then may list and delete any pod.
   deleteStuckPods: false
 

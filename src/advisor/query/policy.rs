@@ -1,4 +1,4 @@
-//! A question for a policy, and the parsers of its flags. It must not know any workload or Action.
+//! A question for a policy or a pause, and the parsers of its flags. It must not know any workload or Action.
 
 use clap::{Args, ValueEnum};
 
@@ -6,7 +6,11 @@ use super::Query;
 use crate::{
     error::{Error, Result},
     formats::units,
-    model::policy::Mode,
+    model::{
+        pause::{Pause, PauseScope},
+        policy::Mode,
+        run::MAX_TEXT,
+    },
     schedulers::Scheduler,
 };
 
@@ -33,7 +37,7 @@ pub(crate) struct PolicyQuery {
     /// With apply: send one in eight of a recurring job's runs to its next trial, where that is safe
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", hide_default_value = true, hide_possible_values = true, action = clap::ArgAction::Set)]
     pub trials: bool,
-    /// Slurm: how long the policy applies unless it is renewed
+    /// How long the policy applies unless it is renewed
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = units::time_span)]
     pub valid_for: f64,
     /// Kubernetes: where the ConfigMap is kept
@@ -72,5 +76,40 @@ impl PolicyQuery {
             ));
         }
         Ok(())
+    }
+}
+
+/// Whom a pause is for. With none of these, it is for all.
+#[derive(Args)]
+#[group(multiple = false)]
+pub(crate) struct PauseQuery {
+    /// Only this user, or this namespace on Kubernetes
+    #[arg(long, value_name = "NAME", value_parser = parse_paused_name)]
+    user: Option<String>,
+    /// Only this Slurm account, or this team on Kubernetes
+    #[arg(long, value_name = "NAME", value_parser = parse_paused_name)]
+    account: Option<String>,
+    /// Only workloads with this name, or that match this glob
+    #[arg(long, value_name = "GLOB", value_parser = parse_paused_name)]
+    workload: Option<String>,
+}
+
+fn parse_paused_name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    if name.is_empty() || name.len() > MAX_TEXT {
+        return Err(format!("must have from 1 to {MAX_TEXT} bytes"));
+    }
+    Ok(name.into())
+}
+
+impl PauseQuery {
+    pub fn pause(self) -> Pause {
+        let (scope, name) = match (self.user, self.account, self.workload) {
+            (Some(user), _, _) => (PauseScope::User, user),
+            (_, Some(account), _) => (PauseScope::Account, account),
+            (_, _, Some(workload)) => (PauseScope::Workload, workload),
+            (None, None, None) => (PauseScope::All, String::new()),
+        };
+        Pause { scope, name }
     }
 }

@@ -8,5 +8,6 @@ pub(crate) mod hosts;
 pub(crate) mod node;
 mod overrides;
 pub(crate) mod prometheus;
+pub(super) mod server;
 pub(crate) mod site;
 pub(crate) mod tls;

@@ -4,6 +4,7 @@
 mod cursors;
 mod listing;
 mod migrate;
+mod policy_state;
 mod pool;
 mod read;
 mod rows;
@@ -27,8 +28,7 @@ use super::{Runs, Workload};
 use crate::{
     error::{Error, Result},
     formats::shell::shell_word,
-    model::Run,
-    model::site::StoredListing,
+    model::{Run, pause::Pause, renewal::Renewal, site::StoredListing},
     recorder::Recorder,
 };
 
@@ -210,6 +210,31 @@ impl Store {
     /// Stores the site's listing. None forgets the listing.
     pub async fn set_listing(&self, listing: Option<StoredListing>) -> Result<()> {
         self.write(move |write| listing::replace(write.sql(), listing))
+            .await
+    }
+
+    /// The last renewal that each scheduler has reported.
+    pub async fn renewals(&self) -> Result<Vec<Renewal>> {
+        self.read_within(FIRST_ANSWER, policy_state::renewals).await
+    }
+
+    pub async fn add_renewal(&self, renewal: Renewal) -> Result<()> {
+        self.write(move |write| policy_state::add_renewal(write.sql(), &renewal))
+            .await
+    }
+
+    pub async fn pauses(&self) -> Result<Vec<Pause>> {
+        self.read_within(FIRST_ANSWER, policy_state::pauses).await
+    }
+
+    /// Adding a pause twice changes nothing.
+    pub async fn add_pause(&self, pause: Pause) -> Result<()> {
+        self.write(move |write| policy_state::add_pause(write.sql(), &pause))
+            .await
+    }
+
+    pub async fn remove_pause(&self, pause: Pause) -> Result<()> {
+        self.write(move |write| policy_state::remove_pause(write.sql(), &pause))
             .await
     }
 

@@ -14,7 +14,7 @@ pub use outcome::Outcome;
 pub(crate) use reading::Reading;
 pub(crate) use setting::{Setting, Sharing};
 
-use super::{Kind, llm::LlmServer, period::is_ahead, policy, steps::HeldSteps};
+use super::{Kind, llm::LlmServer, period::is_ahead, policy, steps::HeldSteps, workload::JobName};
 use crate::hardware::{FULL, Gpu};
 
 /// The `scheduler` of a run that `migtune trial` started.
@@ -140,9 +140,23 @@ run! {
     power_limit_w: Reading = Amount,
     lost_s: Reading = Seconds,
     background_memory_mib: Reading = Mebibytes,
+    images: Option<ArcStr> = Text,
 }
 
 impl Run {
+    /// A failed run that stands for a job which never started, and is dated by the submission. It names no device.
+    pub(crate) fn unstarted(job: JobName, submitted_at: i64) -> Self {
+        Self {
+            workload: job.workload.into(),
+            outcome: Outcome::Failed,
+            scheduler: Some(job.scheduler.into()),
+            job_id: Some(job.id.into()),
+            owner: Some(job.owner.into()),
+            started_at: Some(submitted_at),
+            ..Self::default()
+        }
+    }
+
     /// How the workload was configured for this run. An unknown number of clients is taken as one, who shares with
     /// nobody.
     pub fn setting(&self) -> Setting {
@@ -307,7 +321,13 @@ impl Run {
 
     /// Whether the run bears the mark that the policy leaves on each job whose request it changes.
     pub(crate) fn is_marked(&self) -> bool {
-        self.policy.is_some() && !self.has_opted_out()
+        self.policy.is_some() && !self.has_opted_out() && !self.is_stuck_without_mark()
+    }
+
+    /// Whether the run only records a pod that was stuck on a slice while no pod's mark could be seen. Such a record
+    /// names no GPU model, and nothing is sized by it.
+    pub(crate) fn is_stuck_without_mark(&self) -> bool {
+        self.policy.as_deref() == Some(policy::STUCK_WITHOUT_MARK)
     }
 
     /// Whether the run was a trial, or a job that never started. Neither says what the workload usually runs on.
@@ -315,7 +335,7 @@ impl Run {
         self.scheduler.as_deref() == Some(TRIAL)
             || matches!(
                 self.policy.as_deref(),
-                Some(policy::TRIED | policy::NEVER_STARTED)
+                Some(policy::TRIED | policy::NEVER_STARTED | policy::STUCK_WITHOUT_MARK)
             )
     }
 

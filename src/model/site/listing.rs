@@ -15,6 +15,8 @@ pub(crate) struct SiteListing {
     /// By namespace and resource.
     pub quotas: BTreeMap<(String, String), Quota>,
     pub source: Option<SiteSource>,
+    /// Whether the listing came from a renewal that moves pending jobs to whichever size is free.
+    pub moves_pending_jobs: bool,
     /// Epoch milliseconds.
     pub seen_at: Option<i64>,
 }
@@ -63,6 +65,7 @@ impl SiteListing {
         self.partitions.extend(other.partitions);
         self.quotas.extend(other.quotas);
         self.source = self.source.or(other.source);
+        self.moves_pending_jobs |= other.moves_pending_jobs;
         self.seen_at = earlier_known(self.seen_at, other.seen_at);
     }
 }

@@ -29,6 +29,9 @@ pub(crate) struct Partition {
     /// Its limits and defaults as slurm.conf has them, such as `MaxTime=1-00:00:00`.
     #[serde(skip)]
     pub settings: Vec<String>,
+    /// Each setting that is in force, and that no field above stands for. By its key in the listing.
+    #[serde(skip)]
+    pub other_rules: BTreeMap<String, String>,
 }
 
 /// An empty list of those that are allowed allows all.

@@ -2,6 +2,7 @@
 //!
 //! This file only connects those to the traits. Nothing in the folder talks to the API server.
 
+mod advice;
 mod described_node;
 pub(crate) mod gpu_operator;
 pub(crate) mod kubelet;
@@ -18,6 +19,7 @@ mod resource_slices;
 mod route;
 pub(crate) mod state_metrics;
 pub(crate) mod stuck;
+pub(crate) mod stuck_series;
 
 use super::{
     cgroup::Cgroups,
@@ -123,15 +125,15 @@ impl PolicyLanguage for Kubernetes {
     }
 
     fn most_space(&self) -> usize {
-        policy::MOST_BYTES
+        advice::MOST_BYTES
     }
 
     fn expected_space(&self, workload: &str) -> usize {
-        policy::expected_bytes(workload)
+        advice::expected_bytes(workload)
     }
 
     fn space_of(&self, entry: &PolicyEntry) -> Result<usize, Reason> {
-        policy::bytes_of(entry)
+        advice::bytes_of(entry)
     }
 
     fn write(&self, policy: &Policy, _: &Site, installation: &PolicyInstallation) -> String {

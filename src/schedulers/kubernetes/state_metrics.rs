@@ -1,10 +1,10 @@
-//! What kube-state-metrics adds to a pod: its controller, its labels, its start and how it ended.
+//! What kube-state-metrics adds to a pod: its controller, its labels, its images, its start and how it ended.
 //!
 //! It only says which metrics to look up, and what each means. The recorder asks Prometheus.
 
 use super::pod_names::pod_name;
 use crate::{
-    formats::SourceContext,
+    formats::{SourceContext, units},
     model::{
         Outcome,
         policy::{OPTED_OUT, PolicyMark},
@@ -69,6 +69,8 @@ pub(crate) const LOOKUPS: &[JobMetricLookup] = &[
         ..of_pod("kube_job_status_failed", learn_deadline)
     },
     of_pod("kube_pod_labels", learn_labels),
+    of_pod("kube_pod_annotations", learn_target),
+    of_pod("kube_pod_container_info", learn_image),
     JobMetricLookup {
         labels: &["exported_namespace", "namespace"],
         subject: namespace_of,
@@ -239,6 +241,20 @@ fn chosen_label<'a>(series: &'a Series, label: Option<&str>) -> Option<&'a str> 
 fn learn_team(job: &mut JobFacts, series: &Series, context: SourceContext) {
     if job.name.team.is_none() {
         job.name.team = chosen_label(series, context.team_label).map(bounded);
+    }
+}
+
+/// A target that cannot be read is left out.
+fn learn_target(job: &mut JobFacts, series: &Series, _: SourceContext) {
+    if let Some(text) = series.label(&["annotation_migtune_target"]) {
+        job.target_s = units::time_span(text).ok();
+    }
+}
+
+/// `image_spec` is the image as the pod names it, and so as a policy sees it. `image` is the runtime's name for it.
+fn learn_image(job: &mut JobFacts, series: &Series, _: SourceContext) {
+    if let Some(image) = series.label(&["image_spec", "image"]) {
+        job.images.insert(bounded(image));
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 
-use super::policy::MARK_LABEL;
+use super::{advice::would_mark_again, policy::MARK_LABEL};
 
 const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(15);
 
@@ -53,12 +53,8 @@ fn is_withdrawn(pod: &Value, advice: &BTreeMap<String, String>) -> bool {
     let Some(mark) = pod["metadata"]["labels"][MARK_LABEL].as_str() else {
         return false;
     };
-    let Some(entry) = advice.get(key) else {
-        return true;
-    };
-    let only_advises = entry.starts_with("advise|");
-    let has_same_slice = entry.split('|').any(|field| field == mark);
-    only_advises || !has_same_slice
+    let has_own_target = pod["metadata"]["annotations"]["migtune/target"].is_string();
+    !would_mark_again(advice, key, mark, has_own_target)
 }
 
 fn api_path(pod: &Value) -> Option<String> {
@@ -94,7 +90,7 @@ mod tests {
         let pods = json!({"items": [{"metadata": metadata, "status": {"conditions": [waiting]}}]});
         let advice = entry.map_or(
             json!({}),
-            |mode| json!({"data": {"ml_web": format!("{mode}|m||r|0|{MARK}||0|")}}),
+            |mode| json!({"data": {"ml_web": format!("{mode}|m|service|*|offer.a,0,0s,1|||"), "offer.a": "r|_A30_1g.6gb"}}),
         );
         to_delete(&pods, &advice, now) == ["namespaces/ml/pods/web-0"]
     }

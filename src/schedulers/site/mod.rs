@@ -57,6 +57,7 @@ fn fingerprint(listing: &SiteListing, offers: &[Offer]) -> u64 {
     FixedState::default().hash_one((
         nodes,
         &listing.quotas,
+        listing.moves_pending_jobs,
         format!("{offers:?}{:?}", listing.partitions),
     ))
 }
@@ -98,6 +99,7 @@ pub(crate) fn with_nodes(site: &Site, nodes: Vec<Node>) -> Site {
         partitions,
         quotas,
         source,
+        moves_pending_jobs,
         seen_at,
         ..
     } = &*site.listing;
@@ -108,6 +110,7 @@ pub(crate) fn with_nodes(site: &Site, nodes: Vec<Node>) -> Site {
             partitions: partitions.clone(),
             quotas: quotas.clone(),
             source: *source,
+            moves_pending_jobs: *moves_pending_jobs,
             seen_at: *seen_at,
         },
     )

@@ -112,8 +112,12 @@ fn parse(text: &str, context: SourceContext) -> Result<SiteListing, String> {
     if !is_from_scontrol(text) {
         return parse_documents(text, context);
     }
-    scontrol::read(&scontrol::records(text), context)
-        .map_err(|cause| format!("{cause}. {COMMANDS}"))
+    let listing = scontrol::read(&scontrol::records(text), context)
+        .map_err(|cause| format!("{cause}. {COMMANDS}"))?;
+    Ok(SiteListing {
+        moves_pending_jobs: text.starts_with(scontrol::MOVES_PENDING_JOBS),
+        ..listing
+    })
 }
 
 fn check_node(node: &Node) -> Result<(), String> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::{sacct_row::seconds, states};
+use super::{partition_rules, sacct_row::seconds, states};
 use crate::{
     formats::SourceContext,
     model::site::{AccessList, Node, Partition, ResourceKind, SiteListing, SiteSource},
@@ -17,6 +17,8 @@ use crate::{
 
 const NODE: &str = "NodeName";
 const PARTITION: &str = "PartitionName";
+/// The line with which a renewal that moves pending jobs begins its listing.
+pub(crate) const MOVES_PENDING_JOBS: &str = "# migtune renew moves this site's pending jobs.\n";
 
 /// One node's or partition's values, by scontrol's keys.
 #[derive(Default)]
@@ -65,7 +67,7 @@ impl ScontrolRecord {
     }
 
     /// None if the key is missing, unset or without a limit.
-    fn get(&self, key: &str) -> Option<&str> {
+    pub fn get(&self, key: &str) -> Option<&str> {
         const UNSET: [&str; 6] = ["", "(null)", "N/A", "ALL", "UNLIMITED", "NONE"];
         let value = self.values.get(key)?.as_str();
         if UNSET.contains(&value) {
@@ -74,7 +76,7 @@ impl ScontrolRecord {
         Some(value)
     }
 
-    fn list(&self, key: &str) -> Vec<&str> {
+    pub fn list(&self, key: &str) -> Vec<&str> {
         self.get(key)
             .into_iter()
             .flat_map(|list| list.split(','))
@@ -83,7 +85,7 @@ impl ScontrolRecord {
     }
 
     /// None unless the value is a number above 0.
-    fn number(&self, key: &str) -> Option<f64> {
+    pub fn number(&self, key: &str) -> Option<f64> {
         self.get(key)?
             .parse()
             .ok()
@@ -107,7 +109,7 @@ impl ScontrolRecord {
 }
 
 /// Splits a node's Gres into items, and drops their sockets: `gpu:a100:4(S:0,1)` gives `gpu:a100:4`.
-fn gres_items(text: &str) -> Vec<String> {
+pub(crate) fn gres_items(text: &str) -> Vec<String> {
     let outside = text
         .split('(')
         .map(|part| part.rsplit(')').next().unwrap_or(part))
@@ -120,7 +122,7 @@ fn gres_items(text: &str) -> Vec<String> {
 }
 
 /// The type and the count of `gpu[:type][:no_consume][:count]`. None for any other GRES.
-fn gpus(item: &str) -> Result<Option<(&str, usize)>, String> {
+pub(crate) fn gpus(item: &str) -> Result<Option<(&str, usize)>, String> {
     let is_count = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let (kind, count) = match item
         .split(':')
@@ -140,7 +142,7 @@ fn gpus(item: &str) -> Result<Option<(&str, usize)>, String> {
 }
 
 /// Returns the memory that a node's jobs can have. None if Slurm does not count it, in which case RealMemory is 1.
-fn usable_memory_mib(record: &ScontrolRecord) -> Option<f64> {
+pub(crate) fn usable_memory_mib(record: &ScontrolRecord) -> Option<f64> {
     let real_mib = record.number("RealMemory").filter(|mib| *mib > 1.0)?;
     Some(real_mib - record.number("MemSpecLimit").unwrap_or(0.0))
 }
@@ -276,6 +278,19 @@ fn settings(partition: &ScontrolRecord) -> Vec<String> {
     settings
 }
 
+/// Returns the settings of a partition that are in force, and that no field of [`Partition`] stands for.
+fn other_rules(partition: &ScontrolRecord) -> BTreeMap<String, String> {
+    let mut rules = BTreeMap::new();
+    for key in partition.values.keys() {
+        if let Some(value) = partition.get(key)
+            && partition_rules::is_other_rule(key, value)
+        {
+            rules.insert(bounded(key), bounded(value));
+        }
+    }
+    rules
+}
+
 fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
     if !record.has("TotalNodes") {
         return Err("it lacks TotalNodes, so this is slurm.conf, or it is cut short".into());
@@ -307,6 +322,7 @@ fn partition(record: &ScontrolRecord) -> Result<Partition, String> {
             .filter_map(billing_weight)
             .collect(),
         settings: settings(record),
+        other_rules: other_rules(record),
     })
 }
 

@@ -42,6 +42,7 @@ const OF_PARTITION: PointersByKey = &[
     ("MaxMemPerCPU", &["/maximums/partition_memory_per_cpu"]),
     ("DefMemPerCPU", &["/defaults/partition_memory_per_cpu"]),
     ("DefMemPerNode", &["/defaults/partition_memory_per_node"]),
+    ("AllocNodes", &["/nodes/allowed_allocation"]),
     ("QoS", &["/qos/assigned"]),
     ("JobDefaults", &["/defaults/job"]),
     ("AllowAccounts", &["/accounts/allowed"]),

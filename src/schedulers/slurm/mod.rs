@@ -8,16 +8,18 @@ mod jobstats;
 pub(crate) mod listing;
 pub(crate) mod listing_json;
 pub(crate) mod mapping;
+pub(crate) mod marks;
+pub(crate) mod partition_rules;
 mod partitions;
 mod policy;
 pub(crate) mod process;
 mod route;
 pub(crate) mod sacct;
 mod sacct_json;
-mod sacct_row;
+pub(crate) mod sacct_row;
 mod sacct_steps;
 mod squeue;
-mod states;
+pub(crate) mod states;
 mod types;
 pub(crate) mod untyped;
 
@@ -61,6 +63,11 @@ pub(super) struct Slurm;
 /// A job of which only the id is known, as jobstats gives it.
 pub(crate) fn job_by_id(id: &str) -> JobName {
     JobName::new(SLURM, id, SLURM)
+}
+
+/// Whether a run's record may have lost the policy's mark, since jobstats writes over a job's AdminComment.
+pub(crate) fn may_have_lost_its_mark(run: &Run) -> bool {
+    !run.is_marked() && run.counter_source.as_deref() == Some(jobstats::SOURCE)
 }
 
 impl JobNaming for Slurm {

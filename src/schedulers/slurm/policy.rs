@@ -1,4 +1,4 @@
-//! Writes the Lua module that a site's job_submit.lua calls: a table of advice, before the code of `policy.lua`.
+//! Writes the Lua module that a site's job_submit.lua calls: a table of advice, before the code in the folder `lua`.
 //!
 //! The entries arrive decided. Nothing here knows why a workload gets its slice.
 
@@ -11,8 +11,8 @@ use crate::{
     hardware::FULL,
     model::{
         Kind, Site,
-        policy::{APPLIED, Policy, PolicyEntry, PolicyMark, PolicySlice, TRIAL_ONE_IN, TRIED},
-        site::{AccessList, ResourceKind, Route},
+        policy::{Policy, PolicyEntry, PolicyMark, PolicySlice, RunLength, TRIAL_ONE_IN},
+        site::{AccessList, ResourceKind},
         workload::placeholder,
     },
     schedulers::{names::stamps_in_lua, traits::JobNaming},
@@ -20,6 +20,8 @@ use crate::{
 
 /// Lua 5.1 allows a function 262,143 constants, and an entry has up to four of its own.
 pub(super) const MOST_ENTRIES: usize = 50_000;
+/// A workload that is left out has up to two constants.
+const MOST_LEFT_OUT: usize = 10_000;
 
 /// Writes a Lua string in which every byte that could mean something to Lua is a number.
 fn quoted(text: &str) -> String {
@@ -77,12 +79,16 @@ fn lua_names(AccessList { allowed, denied }: &AccessList) -> String {
     )
 }
 
-/// Writes a route as a Lua table. What is unknown or not needed is left out, and so is nil.
-fn lua_route(route: &Route) -> String {
+/// Writes the route to a slice of a GPU model as a Lua table. What is unknown or not needed is left out, and so is nil.
+fn lua_route(slice: &PolicySlice, gpu: &str) -> String {
+    let route = &slice.route;
     let limits = &route.limits;
     let features = route.selector.iter().map(|(feature, _)| feature).join("&");
     let texts = [
         ("gres", Some(route.ask.clone())),
+        ("profile", Some(slice.profile.clone())),
+        ("mark", Some(PolicyMark::text("", gpu, &slice.profile))),
+        ("doubt", slice.doubt.clone()),
         ("flags", Some(flags(route, 1).join(" "))),
         ("partition", route.partition.clone()),
         ("from", route.from_partition.clone()),
@@ -115,16 +121,36 @@ fn lua_route(route: &Route) -> String {
     format!("{{{}}}", fields.join(", "))
 }
 
-/// Writes a slice as a Lua table. Many entries share a route, so it is added to `routes` and referred to by number.
-fn lua_slice(slice: &PolicySlice, mark: &str, routes: &mut IndexSet<String>) -> String {
-    let (index, _) = routes.insert_full(lua_route(&slice.route));
-    // Lua counts from 1.
-    let number = index + 1;
-    format!(
-        "{{route = ROUTES[{number}], bound_s = {}, mark = {}}}",
-        slice.bound_s,
-        quoted(mark)
-    )
+/// Writes each of an entry's sizes as `ROLES ROUTE EXPECTED BOUND;`. They are one string, since a Lua function can hold
+/// only so many numbers. Many entries share a route, so it is added to `routes` and referred to by number.
+///
+/// A job with no target of its own goes to the `usual` slice at submission, and to any that is `enough` at a renewal. A
+/// job's own target chooses among those that are `open`. The `whole` GPU has no route.
+fn lua_sizes(entry: &PolicyEntry, routes: &mut IndexSet<String>) -> String {
+    let size = |roles: &str, route: usize, length: RunLength| {
+        format!("{roles} {route} {} {};", length.expected_s, length.bound_s)
+    };
+    let mut slice_as = |roles: &str, slice: &PolicySlice| {
+        let (index, _) = routes.insert_full(lua_route(slice, &entry.gpu));
+        // Lua counts from 1.
+        size(roles, index + 1, slice.length)
+    };
+    let mut text = size("whole", 0, entry.whole);
+    for slice in &entry.choices {
+        let roles = if slice.meets_usual_target {
+            "open,enough"
+        } else {
+            "open"
+        };
+        text += &slice_as(roles, slice);
+    }
+    if let Some(usual) = &entry.slice {
+        text += &slice_as("usual,enough", usual);
+    }
+    if let Some(trial) = &entry.trial {
+        text += &slice_as("trial", trial);
+    }
+    text
 }
 
 /// The types under which the site has a model's whole GPUs.
@@ -156,15 +182,10 @@ fn lua_entry(entry: &PolicyEntry, site: &Site, routes: &mut IndexSet<String>) ->
         format!("kinds = {}", lua_set(whole_types)),
         format!("word = {word}"),
         format!("message = {}", quoted(&entry.message)),
+        format!("sizes = \"{}\"", lua_sizes(entry, routes)),
     ];
-    for (key, slice, how) in [
-        ("slice", &entry.slice, APPLIED),
-        ("trial", &entry.trial, TRIED),
-    ] {
-        if let Some(slice) = slice {
-            let mark = PolicyMark::text(how, &entry.gpu, &slice.profile);
-            fields.push(format!("{key} = {}", lua_slice(slice, &mark, routes)));
-        }
+    if let Some(why) = &entry.why_for_submitter {
+        fields.push(format!("why = {}", quoted(why)));
     }
     format!(
         "  [{}] = {{{}}},\n",
@@ -184,8 +205,7 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
         .join("");
     let mut routes = IndexSet::new();
     let entries = policy
-        .entries
-        .iter()
+        .entries_and_standby()
         .map(|entry| lua_entry(entry, site, &mut routes))
         .join("");
     let routes = routes.iter().map(|route| format!("  {route},\n")).join("");
@@ -201,14 +221,52 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
         .partitions
         .iter()
         .find(|(_, partition)| partition.is_default);
+    let left_out = policy
+        .left_out
+        .iter()
+        .filter(|left_out| left_out.was_moved)
+        .take(MOST_LEFT_OUT)
+        .map(|left_out| {
+            format!(
+                "  [{}] = {},\n",
+                quoted(&left_out.workload),
+                quoted(&left_out.why)
+            )
+        })
+        .join("");
+    let locals = [
+        ("EXPIRES_AT", policy.expires_at.to_string()),
+        ("TRIAL_ONE_IN", TRIAL_ONE_IN.to_string()),
+        (
+            "MOVES_PENDING_JOBS",
+            site.listing.moves_pending_jobs.to_string(),
+        ),
+        (
+            "DEFAULT_PARTITION",
+            default.map_or("nil".into(), |(name, _)| quoted(name)),
+        ),
+        ("PAUSED_ACCOUNTS", lua_set(&policy.paused_accounts)),
+        ("STAMPS", format!("{{\n{stamps}}}")),
+        ("TOOLS", format!("{{\n{tools}}}")),
+        ("ROUTES", format!("{{\n{routes}}}")),
+        ("ENTRIES", format!("{{\n{entries}}}")),
+        ("LEFT_OUT", format!("{{\n{left_out}}}")),
+        ("DURATION", result_of(include_str!("lua/duration.lua"))),
+        ("JOB", result_of(include_str!("lua/job.lua"))),
+        ("OBSTACLES", result_of(include_str!("lua/obstacles.lua"))),
+    ];
+    let locals = locals
+        .iter()
+        .map(|(name, value)| format!("local {name} = {value}\n"))
+        .join("");
     format!(
-        "-- Made by `migtune policy`, in mode {}. docs/policy.md says how job_submit.lua calls it.\n{warnings}\
-         local EXPIRES_AT = {}\nlocal TRIAL_ONE_IN = {TRIAL_ONE_IN}\nlocal DEFAULT_PARTITION = {}\n\
-         local STAMPS = {{\n{stamps}}}\nlocal TOOLS = {{\n{tools}}}\nlocal ROUTES = {{\n{routes}}}\n\
-         local ENTRIES = {{\n{entries}}}\n\n{}",
+        "-- Made by `migtune policy`, in mode {}. docs/policy.md says how job_submit.lua calls it.\n{warnings}{locals}\n{}",
         policy.mode.name(),
-        policy.expires_at,
-        default.map_or("nil".into(), |(name, _)| quoted(name)),
-        include_str!("policy.lua")
+        include_str!("lua/policy.lua")
     )
+}
+
+/// Writes a Lua expression whose value is what a file of Lua returns.
+fn result_of(code: &str) -> String {
+    format!("(function()\n{code}end)()")
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    SLURM,
+    SLURM, partition_rules,
     partitions::{
         bill, changes_preemption, exceeded_limit, reason_to_refuse, sounds_preempting, within,
     },
@@ -133,6 +133,9 @@ fn through(ask: &Ask, offer: &Offer, name: &str, gres_type: &str, is_named: bool
         Some(Reason::PartitionLimitsUnknown)
     } else if qos.is_some() && !is_named {
         Some(Reason::PartitionNeedsOwnQos)
+    } else if !is_chosen && let Some(new) = listed {
+        let own_listed = own.and_then(|own| ask.site.listing.partitions.get(own));
+        partition_rules::unjudged_difference(own_listed, new)
     } else {
         None
     };

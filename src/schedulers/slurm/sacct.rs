@@ -9,6 +9,7 @@ use super::{
     CONVENTIONS, SLURM,
     devices::{DeviceClues, JobDeviceFinder, doubt_untyped_beside_slices},
     jobstats::{self, JobstatsSummary},
+    marks,
     sacct_row::{SacctRow, mebibytes, seconds, time},
     sacct_steps::add_step,
     states,
@@ -33,8 +34,24 @@ use crate::{
 
 pub(super) const SOURCE: &str = "sacct";
 pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
-    JobIDRaw,User,State,Submit,Start,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,\
+    JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,\
     Partition,QOS,AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
+
+/// The columns of [`COMMAND`].
+pub(crate) const COLUMNS: &str = "JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,\
+    TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,AdminComment,Comment,JobName";
+
+/// Whether the `grep` of [`COMMAND`] would keep a row.
+pub(crate) fn may_be_of_gpu_job(row: &str) -> bool {
+    let signs = [
+        "gres/gpu:",
+        "gres/gpu=",
+        "gres/shard",
+        "gres/mps",
+        marks::MARK,
+    ];
+    signs.iter().any(|sign| row.contains(sign))
+}
 
 /// Each job is held until the table ends, since a step of it may still come. This many take 900 MiB.
 const MOST_GPU_JOBS: usize = 1_400_000;
@@ -107,36 +124,64 @@ fn cluster(row: &SacctRow, context: SourceContext) -> Option<ArcStr> {
     Some(bounded(name).into())
 }
 
-/// What a policy wrote into AdminComment, which a job's owner cannot set.
-fn mark<'a>(row: &'a SacctRow) -> Option<PolicyMark<'a>> {
-    row.get("admincomment")?
-        .split([' ', ';', ','])
-        .find_map(|word| PolicyMark::parse(word.strip_prefix("migtune=")?))
+/// Empty if the table lacks the column.
+fn comment<'a>(row: &'a SacctRow, column: &str) -> &'a str {
+    row.get(column).unwrap_or("")
 }
 
-/// What the policy did with a job, or that its owner opted out. None if neither is so.
+/// What a policy wrote into AdminComment, which a job's owner cannot set.
+fn mark<'a>(row: &'a SacctRow) -> Option<PolicyMark<'a>> {
+    marks::mark(comment(row, "admincomment"))
+}
+
+/// What the policy did with a job, or that its owner opted out. None if neither is so. Where accounting keeps no
+/// Comment, a renewal passes the opt-out on in AdminComment.
 fn policy_column<'a>(mark: Option<PolicyMark<'a>>, row: &SacctRow) -> Option<&'a str> {
     if let Some(mark) = mark {
         return Some(mark.how);
     }
-    row.get("comment")?
-        .contains("migtune=off")
-        .then_some(OPTED_OUT)
+    let opts_out = |column| marks::opts_out(comment(row, column));
+    (opts_out("comment") || opts_out("admincomment")).then_some(OPTED_OUT)
 }
 
-/// Returns the run of a job that a policy sent to a slice, and that was cancelled while it waited or has waited too
-/// long. None for a job without a policy's mark or a time of submission, and for one that may yet start.
-pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) -> Option<Run> {
+/// Whether a job is known to have waited for six hours, until it started or was cancelled, or until now if it is still
+/// pending. Time in which it was held or waited for another job does not count, if the row tells that apart.
+fn has_waited_long(row: &SacctRow) -> bool {
     const LONGEST_WAIT_MS: i64 = 6 * 3_600_000;
+    let moment = |column| time(row.get(column)?).ok();
+    let since = if has_column(row.columns, "eligible") {
+        moment("eligible")
+    } else {
+        moment("submit")
+    };
+    let until = if row.get("state") == Some("PENDING") {
+        Some(chrono::Utc::now().timestamp_millis())
+    } else {
+        moment("start").or(moment("end"))
+    };
+    match (since, until) {
+        (Some(since), Some(until)) => until - since >= LONGEST_WAIT_MS,
+        _ => false,
+    }
+}
+
+/// Whether a job's end says nothing against its device: the cluster ended it, or somebody cancelled it. A cancel does
+/// count against a slice to which the policy sent the job, if the job had waited long for it.
+fn is_disrupted(row: &SacctRow) -> bool {
+    let state = row.get("state").unwrap_or("");
+    if states::is_cancel(state) {
+        return !(mark(row).is_some() && has_waited_long(row));
+    }
+    states::is_disruption(state)
+}
+
+/// Returns the run of a job that a policy sent to a slice, and that has waited too long or ended without a start. None
+/// for a job without a policy's mark or a time of submission, for one that may yet start, and for a disrupted one.
+pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) -> Option<Run> {
     let mark = mark(row)?;
     let submitted_at = time(row.get("submit")?).ok()?;
-    let waits_since = row
-        .get("eligible")
-        .and_then(|text| time(text).ok())
-        .unwrap_or(submitted_at);
-    let may_yet_start = row.get("state") == Some("PENDING")
-        && chrono::Utc::now().timestamp_millis() - waits_since < LONGEST_WAIT_MS;
-    if may_yet_start {
+    let may_yet_start = row.get("state") == Some("PENDING") && !has_waited_long(row);
+    if may_yet_start || is_disrupted(row) {
         return None;
     }
     Some(Run {
@@ -199,7 +244,6 @@ fn run_of_job(
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
     let state = row.get("state");
-    let is_disrupted = state.is_some_and(states::is_disruption);
     let has_user = row.get("user").is_some();
     let name = job_name(row, id, context);
     Ok(Some(Run {
@@ -213,7 +257,8 @@ fn run_of_job(
         partition: text("partition"),
         qos: text("qos"),
         gres_type: granted.gres_type().map(|name| bounded(name).into()),
-        disrupted: is_disrupted.then_some(true),
+        disrupted: is_disrupted(row).then_some(true),
+        target_s: marks::target_s(comment(row, "admincomment"), comment(row, "comment")).into(),
         duration_s: duration_s.filter(|seconds| *seconds > 0.0).into(),
         outcome: state.map_or(Outcome::Unknown, states::outcome),
         time_limit_s: time_limit_s(row).filter(|seconds| *seconds > 0.0).into(),

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
-    Cluster|Account|Partition|QOS|AdminComment|Comment|ReqTRES|JobName";
+    Cluster|Account|Partition|QOS|AdminComment|Comment|ReqTRES|Eligible|End|JobName";
 
 /// Returns a value as a cell of the table. From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state
 /// is a list.
@@ -90,6 +90,8 @@ fn job_row(job: &Value) -> String {
         field("/comment/administrator"),
         field("/comment/job"),
         tres(&job["tres"]["requested"]),
+        field("/time/eligible"),
+        field("/time/end"),
         field("/name"),
     ];
     cells.join("|") + "\n"
@@ -101,7 +103,7 @@ fn step_row(job_id: &str, step: &Value) -> String {
     // Slurm calls what a step used "requested".
     let most_used = tres(&step["tres"]["requested"]["max"]);
     let total_used = tres(&step["tres"]["requested"]["total"]);
-    format!("{job_id}.{name}||||||||{allocated}|{most_used}|{total_used}||||||||\n")
+    format!("{job_id}.{name}||||||||{allocated}|{most_used}|{total_used}||||||||||\n")
 }
 
 /// None unless `record` is the whole of sacct's reply.

@@ -105,7 +105,7 @@ pub(super) fn time(text: &str) -> Result<i64, String> {
 }
 
 /// Reads a duration. In Slurm, one of two parts is minutes and seconds, not hours and minutes.
-pub(super) fn seconds(text: &str) -> Result<f64, String> {
+pub(crate) fn seconds(text: &str) -> Result<f64, String> {
     let lacks_hours = text.matches(':').count() == 1 && !text.contains('-');
     if lacks_hours {
         units::seconds(&format!("0:{text}"))
@@ -115,7 +115,7 @@ pub(super) fn seconds(text: &str) -> Result<f64, String> {
 }
 
 /// Reads a size. One without a unit, as under --noconvert, is in bytes. None for 0, and for what is no size.
-pub(super) fn mebibytes(text: &str) -> Option<f64> {
+pub(crate) fn mebibytes(text: &str) -> Option<f64> {
     let mib = match text.parse::<f64>() {
         Ok(bytes) => units::in_range(bytes / MIB).ok(),
         Err(_) => units::mebibytes(text).ok(),

@@ -45,9 +45,8 @@ const DISRUPTIONS: [&str; 8] = [
     "REVOKED",
 ];
 
-/// A job that is pending for one of these reasons would not start on a whole GPU either. deploy/slurm/give-back has
-/// the same list.
-const NOT_ABOUT_ITS_GPU: [&str; 15] = [
+/// A job that is pending for one of these reasons would not start on a whole GPU either.
+const NOT_ABOUT_ITS_GPU: [&str; 24] = [
     "JobHeldUser",
     "JobHeldAdmin",
     "JobHoldMaxRequeue",
@@ -63,10 +62,28 @@ const NOT_ABOUT_ITS_GPU: [&str; 15] = [
     "Reservation",
     "ReservationDeleted",
     "ReservationInvalid",
+    "AssocGrpCpuLimit",
+    "AssocGrpJobsLimit",
+    "AssocMaxJobsLimit",
+    "MaxJobsPerAccount",
+    "QOSGrpCpuLimit",
+    "QOSGrpJobsLimit",
+    "QOSMaxCpuPerUserLimit",
+    "QOSMaxJobsPerUserLimit",
+    "Cleaning",
+];
+
+/// A job that is pending for one of these reasons starts once a device is free. Slurm may add nodes' names after a comma.
+const WAITS_ITS_TURN: [&str; 5] = [
+    "None",
+    "Priority",
+    "Resources",
+    "ReqNodeNotAvail",
+    "Nodes required for job are DOWN",
 ];
 
 /// `state` is a base state and its flags, such as `IDLE+CLOUD+POWERED_DOWN`.
-pub(super) fn node_takes_jobs(state: &str) -> bool {
+pub(crate) fn node_takes_jobs(state: &str) -> bool {
     let mut words: Vec<_> = state
         .split(['+', ','])
         .filter(|word| !word.is_empty())
@@ -99,8 +116,20 @@ pub(super) fn is_disruption(state: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(state))
 }
 
+/// sacct adds who cancelled the job, as in `CANCELLED by 1001`.
+pub(super) fn is_cancel(state: &str) -> bool {
+    let first_word = state.split(' ').next().unwrap_or(state);
+    first_word.eq_ignore_ascii_case("CANCELLED")
+}
+
+/// False for a reason that is not known, so that no job is moved whose wait migtune does not understand.
+pub(crate) fn waits_its_turn(reason: &str) -> bool {
+    let before_comma = reason.split(',').next().unwrap_or(reason);
+    WAITS_ITS_TURN.contains(&before_comma)
+}
+
 /// True for a reason that is not known, so that no job that is stuck on a slice is overlooked.
-pub(super) fn may_wait_for_its_gpu(reason: &str) -> bool {
+pub(crate) fn may_wait_for_its_gpu(reason: &str) -> bool {
     !NOT_ABOUT_ITS_GPU.contains(&reason)
 }
 
@@ -142,21 +171,5 @@ mod tests {
             [Outcome::Failed; 2]
         );
         assert_eq!(outcome("Completed"), Outcome::Ok);
-    }
-
-    #[test]
-    fn give_back_passes_over_the_same_reasons() {
-        let script = std::fs::read_to_string(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/deploy/slurm/give-back"
-        ))
-        .unwrap();
-        let (_, cases) = script.split_once("case $reason in").unwrap();
-        let (first_case, _) = cases.split_once(')').unwrap();
-        let listed: Vec<_> = first_case
-            .split('|')
-            .map(|reason| reason.trim_matches([' ', '\n', '\\', '"']))
-            .collect();
-        assert_eq!(listed, NOT_ABOUT_ITS_GPU);
     }
 }

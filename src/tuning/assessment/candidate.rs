@@ -1,6 +1,6 @@
 //! Copies what an assessment says of one profile into the advice. It judges nothing itself.
 
-use super::{Assessment, choice, engine_flags::engine_flags, savings};
+use super::{Assessment, choice, engine_flags::engine_flags, firmness, savings};
 use crate::{
     hardware::ProfileId,
     model::codes::Metric,
@@ -24,6 +24,8 @@ pub(crate) fn of(assessment: &Assessment, profile: ProfileId) -> Candidate {
         memory: assessment.memory.verdicts[profile],
         meets_target: assessment.meets_target(profile),
         qualifies: assessment.qualifies(profile),
+        passes_gates: assessment.passes_gates(profile),
+        has_completed_a_job: firmness::has_completed_on(assessment.evidence, profile),
         likely_meets_target: assessment.likely_meets_target(profile),
         is_a_hopeful_trial: choice::is_a_hopeful_trial(assessment, profile),
         share: assessment.share(profile),

@@ -32,17 +32,32 @@ pub(crate) fn reason_not_firm(assessment: &Assessment, chosen: ChosenProfile) ->
         }
         return Some(Reason::ServerNotRunThere);
     }
-    if assessment.declares_memory || runs_there.iter().any(|run| is_a_whole_job(run)) {
+    if runs_there.iter().any(|run| is_a_whole_job(run)) {
         return None;
     }
     // Advice to stay or to grow rests only on how the runs on the current size ended.
     if chosen.verdict != Verdict::Shrink && has_ended_on_current_size(evidence) {
         return None;
     }
-    if evidence.rests_on_time_alone() {
+    reason_to_doubt_untried_sizes(assessment)
+}
+
+/// Returns why too little is known to send the workload to a size on which it has not completed a job. None if the
+/// workload declares its memory, or has been watched for long enough.
+pub(crate) fn reason_to_doubt_untried_sizes(assessment: &Assessment) -> Option<Reason> {
+    if assessment.declares_memory {
+        return None;
+    }
+    if assessment.evidence.rests_on_time_alone() {
         return Some(Reason::SeenOnlyWhileSharing);
     }
     seen_too_briefly(assessment)
+}
+
+/// Whether the workload has completed a whole job on a profile's size.
+pub(super) fn has_completed_on(evidence: &Evidence, profile: ProfileId) -> bool {
+    let runs = runs_on(evidence, Some(profile));
+    runs.iter().any(|run| is_a_whole_job(run))
 }
 
 /// The runs on a profile's size, or none without a profile.

@@ -44,15 +44,26 @@ fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
         .collect()
 }
 
-/// Returns the limits of the first of these sources that sets any: a target given for this very workload, the job's own
-/// latest deadline, the targets file, and the general flags. Empty if none does.
+/// Returns the target that the workload's latest job gave itself. None if that job gave none, since an earlier job's
+/// target was only that job's. A trial without a target is passed over.
+fn target_of_latest_job(evidence: &Evidence) -> Option<f64> {
+    let seconds = evidence.latest(|run| match run.target_s.get() {
+        Some(seconds) => Some(seconds),
+        None if run.is_trial_or_unstarted() => None,
+        None => Some(f64::INFINITY),
+    })?;
+    seconds.is_finite().then_some(seconds)
+}
+
+/// Returns the limits of the first of these sources that sets any: a target given for this very workload, the latest
+/// job's own, the targets file, and the general flags. Empty if none does.
 fn highest_ranked_limits(
     evidence: &Evidence,
     from_file: Option<&Target>,
     options: &SizingOptions,
 ) -> Vec<Limit> {
     let of_job = Target {
-        max_duration_s: evidence.latest(|run| run.target_s.get()),
+        max_duration_s: target_of_latest_job(evidence),
         ..Target::default()
     };
     let mut by_rank = Vec::new();

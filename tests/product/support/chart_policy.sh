@@ -43,11 +43,11 @@ END
   read -r phase mark < <(kubectl -n ml get pods -l "job-name=$name" \
     -o jsonpath='{.items[0].status.phase} {.items[0].metadata.labels.migtune/applied}{"\n"}')
   say "$phase on ${mark:-a whole GPU}"
-  [ "$phase" != Failed ] || record "ml/fit,batch,${mark##*_},failed,apply,1,,,$(date +%s)"
+  [ "$phase" != Failed ] || record "ml/fit,batch,${mark##*_},failed,apply,1,,,$(date +%s),"
 }
 
 record() {
-  printf '%s\n' workload,kind,profile,outcome,policy,duration_s,sm_active,memory_used_mib,started_at "$@" |
+  printf '%s\n' workload,kind,profile,outcome,policy,duration_s,sm_active,memory_used_mib,started_at,images "$@" |
     migtune import - --gpu A100-80GB --history migtune.db
 }
 
@@ -60,11 +60,26 @@ await sh -c "kubectl get node node -o jsonpath='{.status.allocatable}' | grep mi
 kubectl get nodes -o json >nodes.json
 kubectl create namespace ml
 kubectl label namespace ml migtune/policy=enabled
+image=localhost/migtune:test
 for days in 1 2 3; do
   started=$(date -d "$days days ago" +%s)
-  record "ml/fit,batch,full,ok,,3600,0.005,900,$started" "ml/web,service,full,running,,3600,0.005,900,$started"
+  record "ml/fit,batch,full,ok,,3600,0.005,900,$started,$image" "ml/web,service,full,running,,3600,0.005,900,$started,$image"
 done
-migtune serve --no-sampling --nodes nodes.json --listen 10.88.0.1:9480 &>serve.log &
+echo a-token-for-this-test >token
+kubectl create namespace migtune
+kubectl -n migtune create secret generic migtune-token --from-file token
+migtune serve --prometheus http://127.0.0.1:9090 --lag 1s --record-interval 1s --since 1h --token-file token --nodes nodes.json \
+  --listen 10.88.0.1:9480 &>serve.log &
+server=$!
+
+# A stand-in for kube-state-metrics, with two of its default series.
+mkdir pages
+printf '%s{namespace="ml",pod="p"} 1\n' kube_pod_created kube_pod_container_resource_limits >pages/metrics
+busybox httpd -f -p 127.0.0.1:8080 -h pages &
+echo '{global: {scrape_interval: 1s}, scrape_configs: [{job_name: k, static_configs: [{targets: ["127.0.0.1:8080"]}]}]}' >p.yml
+prometheus --config.file p.yml --web.listen-address 127.0.0.1:9090 &>prometheus.log &
+await sh -c "curl 'http://10.88.0.1:9480/policy?for=kubernetes&mode=apply&output=json' | grep '\"warnings\":\\[\\]'"
+in_force() { curl -s http://10.88.0.1:9480/policy-status | grep -oP 'is_in_force":\K\w+'; }
 
 chart policy.enabled=true,policy.mode=apply
 renew
@@ -73,11 +88,11 @@ run_job true
 
 chart policy.enabled=false
 gets nvidia.com/gpu
-say "turned off"
+say "turned off, and in force: $(in_force)"
 chart policy.enabled=true,policy.mode=apply,policy.deleteStuckPods=true
 renew
 gets mig-1g.10gb
-say "made again"
+say "made again, and in force: $(in_force)"
 
 kubectl -n ml create -f - 2>/dev/null <<END
 apiVersion: apps/v1
@@ -89,7 +104,7 @@ spec:
 END
 run_job "exit 1"
 await bash -c 'web_pods .status.containerStatuses[0].state | grep CrashLoopBackOff'
-record "ml/web,service,1g.10gb,failed,never-started,,,,$(date +%s)"
+record "ml/web,service,1g.10gb,failed,never-started,,,,$(date +%s),"
 renew
 gets nvidia.com/gpu
 say "the crashing pod stays until its withdrawal is in force: $(web_pods .metadata.labels.migtune/applied)"
@@ -105,7 +120,7 @@ say "its successor has $(web_pods .spec.containers[0].resources.limits)"
 migtune history clear-failures --history migtune.db --workload ml/fit
 renew
 gets mig-1g.10gb
-kill %1
+kill $server
 renew
 gets nvidia.com/gpu
 say "without the server, nothing is applied"

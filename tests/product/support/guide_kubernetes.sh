@@ -88,7 +88,7 @@ gets() {
 apiVersion: v1
 kind: Pod
 metadata: {name: p, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: fit, uid: f, controller: true}]}
-spec: {containers: [{name: c, image: x, resources: {limits: {nvidia.com/gpu: 1}}}]}
+spec: {containers: [{name: c, image: 'localhost/migtune:test', resources: {limits: {nvidia.com/gpu: 1}}}]}
 END
 }
 try_the_job() { again "kubectl -n ml create"; }

@@ -62,7 +62,7 @@ make_image() {
   mkdir -p root/bin
   cp "$1" root/bin/migtune
   cp /bin/busybox /usr/bin/curl root/bin/
-  for name in sh sleep cat; do ln -s busybox "root/bin/$name"; done
+  for name in sh sleep cat sed; do ln -s busybox "root/bin/$name"; done
   ldd root/bin/{migtune,curl} | grep -oP '\s\K/\S+' | sort -u | xargs cp -L --parents -t root
   printf 'connect-to = "::10.88.0.1:"\n' >root/.curlrc
   tar -cf layer.tar -C root .

@@ -11,3 +11,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
+
+{{- define "migtune.tokenSecret" -}}
+{{ .Values.server.tokenSecret | default (printf "%s-token" (include "migtune.name" .)) }}
+{{- end }}

@@ -4,7 +4,7 @@
 {{- if and (gt (int $own.replicas) 1) (not $own.postgresSecret) }}
 {{- fail "server.replicas above 1 needs server.postgresSecret" }}
 {{- end }}
-{{- $tokenSecret := $own.tokenSecret | default (printf "%s-token" $name) }}
+{{- $tokenSecret := include "migtune.tokenSecret" . }}
 {{- if not $own.tokenSecret }}
 # An upgrade keeps the token that the first install drew.
 apiVersion: v1
@@ -41,8 +41,6 @@ spec:
       labels:
         {{- include "migtune.labels" . | nindent 8 }}
         app.kubernetes.io/component: server
-      annotations:
-        checksum/targets: {{ toJson $own.targets | sha256sum }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

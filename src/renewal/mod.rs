@@ -1,0 +1,178 @@
+//! A renewal on Slurm's controller: it feeds the server, installs the Lua module, moves pending jobs, and reports.
+//!
+//! Only this folder runs Slurm's commands. It decides nothing about a workload: the module says what each job may have.
+
+mod choice;
+mod client;
+mod controller;
+mod devices;
+mod feed;
+mod forecast;
+mod module;
+mod moves;
+mod queue;
+mod request;
+mod saved_job;
+mod update;
+
+use std::path::PathBuf;
+
+pub(crate) use client::ServerClient;
+use controller::Controller;
+use module::Module;
+
+use crate::{
+    error::{Error, Result},
+    model::policy::Mode,
+};
+
+/// What one renewal is to do.
+pub(crate) struct RenewalSettings {
+    /// `Off` removes the module.
+    pub mode: Mode,
+    pub has_trials: bool,
+    pub valid_s: f64,
+    /// The time until the next renewal.
+    pub interval_s: f64,
+    /// None puts the module beside slurm.conf.
+    pub module_path: Option<PathBuf>,
+    /// Whether only to say which jobs would be moved.
+    pub is_dry_run: bool,
+}
+
+/// One renewal, while it runs.
+struct RenewalRun<'a> {
+    settings: &'a RenewalSettings,
+    server: &'a ServerClient,
+    controller: Controller,
+    module_path: PathBuf,
+    /// Is given a line for each job that is moved.
+    tell: &'a dyn Fn(&str),
+}
+
+/// Does one renewal, and gives `tell` a line for each job that it moves. Fails if any part of it fails, although the
+/// other parts may have been done.
+pub(crate) async fn renew(
+    settings: &RenewalSettings,
+    server: &ServerClient,
+    tell: &dyn Fn(&str),
+) -> Result<()> {
+    let controller = Controller::ask().await?;
+    let beside_slurm_conf = controller.folder.join("migtune.lua");
+    let run = RenewalRun {
+        module_path: settings.module_path.clone().unwrap_or(beside_slurm_conf),
+        settings,
+        server,
+        controller,
+        tell,
+    };
+    if settings.is_dry_run {
+        return run.rehearse().await;
+    }
+    let _lock = module::lock(&run.module_path)?;
+    if settings.mode == Mode::Off {
+        run.turn_off().await
+    } else {
+        run.feed_install_and_move().await
+    }
+}
+
+impl RenewalRun<'_> {
+    /// Fetches the module for `mode`, and returns it with the query that reports it as installed.
+    async fn fetch(&self, mode: Mode) -> Result<(Module, String)> {
+        let has_trials = self.settings.has_trials && mode == Mode::Apply;
+        let fetched = self
+            .server
+            .slurm_policy(mode, has_trials, self.settings.valid_s)
+            .await?;
+        Ok((Module::load(fetched.text)?, fetched.report))
+    }
+
+    /// Moves the pending jobs as `module` allows. Without a module, every job gets its first request back.
+    async fn move_jobs(&self, module: Option<&Module>) -> Result<()> {
+        if !self.controller.can_change_gpu_types() {
+            return Ok(());
+        }
+        let queue = moves::plan(&self.controller, module, self.settings.interval_s).await?;
+        let mut faults = queue.faults;
+        for planned in &queue.moves {
+            if self.settings.is_dry_run {
+                (self.tell)(&format!("would move {planned}"));
+                continue;
+            }
+            match update::carry_out(&self.controller, planned).await {
+                Ok(true) => (self.tell)(&format!("moved {planned}")),
+                Ok(false) => {}
+                Err(fault) => faults.push(fault),
+            }
+        }
+        let count = faults.len();
+        match faults.into_iter().next() {
+            None => Ok(()),
+            Some(only) if count == 1 => Err(only),
+            Some(first) => Err(Error::io(
+                format!("{count} jobs had faults. The first"),
+                first,
+            )),
+        }
+    }
+
+    async fn rehearse(&self) -> Result<()> {
+        if self.settings.mode == Mode::Off {
+            return self.move_jobs(None).await;
+        }
+        let (module, _) = self.fetch(self.settings.mode).await?;
+        self.move_jobs(Some(&module)).await
+    }
+
+    /// The server is told last, so that the policy can be turned off while the server is down.
+    async fn turn_off(&self) -> Result<()> {
+        module::remove(&self.module_path, &self.controller).await?;
+        let moved = self.move_jobs(None).await;
+        self.server.report("for=slurm&mode=off", None).await?;
+        moved
+    }
+
+    async fn feed(&self) -> Result<()> {
+        let moves_pending_jobs =
+            self.settings.mode == Mode::Apply && self.controller.can_change_gpu_types();
+        let jobs = queue::all(&self.controller).await?;
+        feed::send_site(self.server, &self.controller, moves_pending_jobs).await?;
+        feed::send_jobs(self.server, &jobs).await?;
+        if !moves_pending_jobs {
+            feed::send_pending_jobs(self.server, &jobs).await?;
+        }
+        Ok(())
+    }
+
+    /// A server that could not be fed may have missed a failure. The module then only advises, and no job is moved.
+    async fn feed_install_and_move(&self) -> Result<()> {
+        let fed = self.feed().await;
+        let mode = match &fed {
+            Ok(()) => self.settings.mode,
+            Err(_) => Mode::Advise,
+        };
+        let (module, report) = match self.fetch(mode).await {
+            Ok(fetched) => fetched,
+            Err(fault) => return fed.and(Err(fault)),
+        };
+        module.install(&self.module_path, &self.controller).await?;
+        for warning in module.warnings() {
+            tracing::warn!("{warning}");
+        }
+        let outcome = match fed {
+            Ok(()) => self.move_jobs(Some(&module)).await,
+            Err(fault) => Err(Error::io(
+                "the policy only advises, for want of the jobs",
+                fault,
+            )),
+        };
+        let mut fault = outcome.as_ref().err().map(ToString::to_string);
+        if let Some(why) = self.controller.why_module_is_unused() {
+            tracing::warn!("{why}");
+            fault.get_or_insert(why.into());
+        }
+        let reported = self.server.report(&report, fault.as_deref()).await;
+        outcome.and(reported)
+    }
+}

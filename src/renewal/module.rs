@@ -1,0 +1,194 @@
+//! Loads the Lua module, asks it about jobs, and puts it where Slurm finds it. The rules for a job are the module's own,
+//! so they are the same at a renewal as at submission.
+
+use std::{
+    collections::BTreeMap,
+    fs::{File, Permissions},
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use mlua::{Function, Lua, LuaOptions, LuaSerdeExt, StdLib, Table, serde::SerializeOptions};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::controller::Controller;
+use crate::error::{Error, Result};
+
+/// A job as slurmctld shows it to job_submit.lua, with the fields that the module reads.
+#[derive(Clone, Default, Serialize)]
+pub(super) struct JobDescription {
+    pub name: String,
+    pub user_name: String,
+    pub comment: String,
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub default_qos: Option<String>,
+    pub features: Option<String>,
+    /// In minutes.
+    pub time_limit: Option<f64>,
+    pub time_min: Option<f64>,
+    /// By field, such as `tres_per_node`.
+    #[serde(flatten)]
+    pub tres: BTreeMap<&'static str, String>,
+    pub min_nodes: Option<u32>,
+    pub max_nodes: Option<u32>,
+    pub num_tasks: Option<u32>,
+    pub sockets_per_node: Option<u32>,
+    pub min_cpus: Option<u32>,
+    /// In MiB.
+    pub min_mem_per_node: Option<f64>,
+    pub req_nodes: Option<String>,
+    pub exc_nodes: Option<String>,
+    pub reservation: Option<String>,
+    /// 0 for a job that wants a whole node.
+    pub shared: Option<u32>,
+    pub het_job_offset: Option<u32>,
+    pub script: Option<String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+/// How long a job takes on one size. Both figures are 0 if that is not known.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(super) struct JobLength {
+    pub expected_s: f64,
+    pub bound_s: f64,
+}
+
+/// One way to send a job to a slice. A field that is None stays as the job's owner gave it.
+#[derive(Clone, Deserialize)]
+pub(super) struct AllowedMove {
+    /// The field that asks for the GPU, such as `tres_per_node`, and its new value.
+    pub field: String,
+    pub tres: String,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub features: Option<String>,
+    /// For AdminComment: the policy's mark, and the record of the first request.
+    pub mark: String,
+    pub record: String,
+    /// A job stays on a trial for which it was drawn at submission, but no renewal sends it to one.
+    pub is_trial: bool,
+    #[serde(flatten)]
+    pub length: JobLength,
+}
+
+pub(super) struct Module {
+    text: String,
+    lua: Lua,
+    functions: Table,
+}
+
+fn in_module(cause: mlua::Error) -> Error {
+    Error::io("the policy's module", cause)
+}
+
+/// A Lua that can tell the time, but can reach no file or program.
+fn confined_lua() -> mlua::Result<Lua> {
+    let libraries = StdLib::STRING | StdLib::TABLE | StdLib::MATH;
+    let lua = Lua::new_with(libraries, LuaOptions::default())?;
+    for name in ["dofile", "loadfile", "load", "loadstring"] {
+        lua.globals().raw_remove(name)?;
+    }
+    let time = lua.create_function(|_, ()| Ok(chrono::Utc::now().timestamp()))?;
+    lua.globals()
+        .set("os", lua.create_table_from([("time", time)])?)?;
+    Ok(lua)
+}
+
+impl Module {
+    /// Fails unless `text` is a module that Slurm could call.
+    pub fn load(text: String) -> Result<Self> {
+        let lua = confined_lua().map_err(in_module)?;
+        let chunk = lua.load(text.as_str()).set_name("migtune.lua");
+        let functions: Table = chunk.eval().map_err(in_module)?;
+        functions.get::<Function>("submit").map_err(in_module)?;
+        Ok(Self {
+            text,
+            lua,
+            functions,
+        })
+    }
+
+    /// The warnings in the comments at the top.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        let comments = self.text.lines().take_while(|line| line.starts_with("--"));
+        comments.filter_map(|line| line.strip_prefix("-- Warning: "))
+    }
+
+    fn call<T: DeserializeOwned>(&self, name: &str, job: &JobDescription) -> mlua::Result<T> {
+        let none_as_nil = SerializeOptions::new().serialize_none_to_null(false);
+        let job = self.lua.to_value_with(job, none_as_nil)?;
+        let function: Function = self.functions.get(name)?;
+        self.lua.from_value(function.call(job)?)
+    }
+
+    /// The moves that a job may be given, smallest slice first. `job` must have its owner's first request.
+    pub fn moves_for(&self, job: &JobDescription) -> Result<Vec<AllowedMove>> {
+        self.call("moves_for", job).map_err(in_module)
+    }
+
+    /// How long a job takes on the GPU type that it asks for. None if the module does not know.
+    pub fn length_of(&self, job: &JobDescription) -> Result<Option<JobLength>> {
+        self.call("length_of", job).map_err(in_module)
+    }
+
+    /// Replaces the file at `path` in one step. The module names users' jobs, so only slurmctld's user may read it.
+    pub async fn install(&self, path: &Path, controller: &Controller) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
+            file.write_all(self.text.as_bytes())?;
+            fchown(&file, Some(controller.uid), None)?;
+            file.as_file()
+                .set_permissions(Permissions::from_mode(0o400))?;
+            file.persist(path)?;
+            Ok(())
+        };
+        write().map_err(|e| Error::io(path.display(), e))?;
+        have_slurm_reload(controller).await
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(folder) if folder != Path::new("") => folder,
+        _ => Path::new("."),
+    }
+}
+
+/// Keeps other renewals out until the result is dropped.
+pub(super) fn lock(module_path: &Path) -> Result<File> {
+    let path = folder_of(module_path);
+    let folder = File::open(path).map_err(|e| Error::io(path.display(), e))?;
+    match folder.try_lock() {
+        Err(std::fs::TryLockError::WouldBlock) => {
+            Err(Error::io(path.display(), "another renewal is running"))
+        }
+        // NFS cannot lock a folder. systemd runs one renewal at a time anyway.
+        Ok(()) | Err(std::fs::TryLockError::Error(_)) => Ok(folder),
+    }
+}
+
+/// Does nothing if the module is gone already.
+pub(super) async fn remove(path: &Path, controller: &Controller) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(e) if e.kind() != io::ErrorKind::NotFound => Err(Error::io(path.display(), e)),
+        _ => have_slurm_reload(controller).await,
+    }
+}
+
+/// Slurm loads the module again only when job_submit.lua has changed in a later second. Does nothing without that file.
+async fn have_slurm_reload(controller: &Controller) -> Result<()> {
+    let path = controller.submit_script();
+    let Ok(facts) = std::fs::metadata(&path) else {
+        return Ok(());
+    };
+    if facts.mtime() >= chrono::Utc::now().timestamp() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    File::open(&path)
+        .and_then(|file| file.set_modified(SystemTime::now()))
+        .map_err(|e| Error::io(path.display(), e))
+}
