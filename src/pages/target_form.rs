@@ -175,7 +175,7 @@ impl<'a> TargetForm<'a> {
                         "This target cannot be kept, because that deadline outranks the targets file. Change the deadline in the job."
                     } @else if !limits.is_empty() {
                         @let amendment = self.rules.amendment(&advice.workload, &limits);
-                        "To keep the target, " (amendment.place) ", and restart the server:"
+                        "To keep the target, " (amendment.place) ":"
                         (to_copy(&amendment.text))
                     }
                 }

@@ -249,7 +249,7 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
         scontrol update NodeName=cut State=DRAIN Reason=broken
         id=$(submit 1 -J known); asks $id
         renew | why; asks $id; scancel $id
-        scontrol update NodeName=cut State=RESUME; renew
+        scontrol update NodeName=cut State=RESUME; await sh -c 'sinfo -hN -n cut -o %T | grep -x idle'; renew
 
         hog=$(sbatch --parsable -p mig --gres=gpu:1g.10gb:2 -t 200 --wrap 'sleep 300'); await is_running $hog
         id=$(submit 1 -J known); held=$(submit 1 -J known --hold)

@@ -44,11 +44,14 @@ now=$(date +%s)
     series "DCGM_FI_DEV_FB_USED{$gpu}" 900 $start $((start + 60))
     series "DCGM_FI_PROF_SM_ACTIVE{$gpu}" 0.005 $start $((start + 60))
     series "kube_pod_owner{$pod,owner_kind=\"Job\",owner_name=\"fit\"}" 1 $start $((start + 65))
+    series "kube_pod_container_info{$pod,image_spec=\"localhost/migtune:test\"}" 1 $start $((start + 65))
     series "kube_pod_container_status_terminated_reason{$pod,reason=\"Completed\"}" 1 $((start + 61)) $((start + 65))
   done
   series 'kube_node_status_allocatable{node="node",resource="nvidia_com_gpu"}' 2 -210 10
   series 'kube_node_status_allocatable{node="node",resource="nvidia_com_mig_1g_10gb"}' 7 -210 10
   series 'kube_node_labels{node="node",label_nvidia_com_gpu_product="NVIDIA-A100-SXM4-80GB"}' 1 -210 10
+  series 'kube_pod_created{namespace="other",pod="p"}' 1 -210 10
+  series 'kube_pod_container_resource_limits{namespace="other",pod="p",resource="cpu"}' 1 -210 10
   echo '# EOF'
 } >series.om
 promtool tsdb create-blocks-from openmetrics -q series.om data

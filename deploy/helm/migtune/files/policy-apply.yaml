@@ -36,20 +36,23 @@ spec:
         request.namespace + '_' + variables.name2.substring(0, size(variables.name2) - size(variables.name2.find('[-_.]+([0-9]{4,4}[-]{1,1}[0-9]{2,2}[-]{1,1}[0-9]{2,2}|[0-9]{4,4}[-]{1,1}[0-9]{2,2}[-]{1,1}[0-9]{2,2}[-_Tt]{1,1}[-0-9:_]{1,}|[0-9]{8,8}[Tt]{1,1}[0-9]{4,6}|[0-9]{5,}|[0-9a-f]{8,8}[-]{1,1}[0-9a-f]{4,4}[-]{1,1}[0-9a-f]{4,4}[-]{1,1}[0-9a-f]{4,4}[-]{1,1}[0-9a-f]{12,12}|[0-9a-f]{10,})$')))
     - name: data
       expression: "params.?data.orValue({})"
-    # The offers of the slice and of the trial, and which owners are the workload's.
-    - name: at
-      expression: "('at.' + variables.key) in variables.data ? variables.data['at.' + variables.key].split('|') : ['', '', '']"
+    # The newest entry of managedFields has the API server's clock.
+    - name: isFresh
+      expression: >-
+        'expires' in variables.data && size(object.metadata.?managedFields.orValue([])) > 0
+        && object.metadata.managedFields.all(entry, has(entry.time) && timestamp(entry.time) <= timestamp(variables.data['expires']))
+    - name: fields
+      expression: "variables.key in variables.data ? variables.data[variables.key].split('|') : []"
+    - name: entry
+      expression: >-
+        size(variables.fields) != 8 ? {'owners': ''} : {'mode': variables.fields[0], 'message': variables.fields[1],
+        'owners': variables.fields[2], 'images': variables.fields[3], 'usual': variables.fields[4], 'trial': variables.fields[5],
+        'choices': variables.fields[6], 'why': variables.fields[7]}
     - name: isItsOwner
       expression: >-
-        variables.kind in ['ReplicaSet', 'StatefulSet', 'Deployment'] ? variables.at[2] == 'service'
-        : variables.kind in ['Job', 'CronJob'] && variables.at[2] != 'service' && !(variables.isGeneratedJob && variables.at[2] == 'job')
-    # Mode, message, products, and for the slice and then the trial: resource, seconds needed, mark.
-    - name: entry
-      expression: "variables.isItsOwner && variables.key in variables.data ? variables.data[variables.key].split('|') : []"
-    # Of each offer: its selector, tolerations, labels, millicores and MiB. A size of 0 is not known.
-    - name: offers
-      expression: >-
-        [variables.at[0], variables.at[1]].map(key, (key in variables.data ? variables.data[key] : '|||0|0').split('|'))
+        variables.kind in ['ReplicaSet', 'StatefulSet', 'Deployment'] ? variables.entry.owners == 'service'
+        : variables.kind in ['Job', 'CronJob']
+        && (variables.entry.owners == 'generated' || variables.entry.owners == 'job' && !variables.isGeneratedJob)
     - name: pod
       expression: >-
         object.kind == 'Pod' ? object : object.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template
@@ -61,36 +64,99 @@ spec:
         c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
     - name: isAdvised
       expression: >-
-        size(variables.entry) == 9 && size(variables.askers) == 1
+        variables.isItsOwner && variables.isFresh && size(variables.askers) == 1
         && variables.askers[0].resources.limits.all(name, name == 'nvidia.com/gpu' || !name.startsWith('nvidia.com/'))
         && string(variables.askers[0].resources.limits['nvidia.com/gpu']) == '1'
         && !variables.askers[0].?env.orValue([]).exists(e, e.name == 'MIGTUNE_WORKLOAD')
         && !variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] != 'apply')
-    # For each offer: whether its nodes have the pod's selector, or the slice of the product that it selects, and its size.
-    - name: suits
+    # The pod's own target: a list with its text, or an empty list.
+    - name: targets
       expression: >-
-        variables.offers.map(offer, variables.isAdvised
-        && variables.pod.spec.?nodeSelector.orValue({}).all(key, [key + '=' + variables.pod.spec.nodeSelector[key]]
-        .all(label, label in offer[2].split(',') || offer[0].startsWith(label + '-MIG-')))
-        && [['cpu', offer[3], 'm'], ['memory', offer[4], 'Mi']].all(size, size[1] == '0'
-        || !quantity(string(variables.askers[0].resources.?requests[size[0]].orValue('0'))).isGreaterThan(quantity(size[1] + size[2]))))
-    # Kueue has charged the pod as it is, a group's pods may work together, and another scheduler has its own rules.
-    - name: mayChange
+        variables.tags.filter(t, 'migtune/target' in t).map(t, string(t['migtune/target']))
+        + variables.askers[0].?env.orValue([]).filter(e, e.name == 'MIGTUNE_TARGET').map(e, string(e.?value.orValue('')))
+    - name: hasTarget
+      expression: "size(variables.targets) > 0"
+    - name: targetText
+      expression: "variables.hasTarget ? variables.targets[0].lowerAscii().replace(' ', '') : ''"
+    # It is 0 for a target that cannot be read.
+    - name: targetSeconds
       expression: >-
-        variables.isAdvised && (variables.entry[0] == 'apply' || variables.entry[0] == 'opt-in'
-        && variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] == 'apply'))
-        && !variables.tags.exists(t, t.exists(name, name.matches(
-        '^migtune/queued$|^(kueue.x-k8s.io|jobset.sigs.k8s.io|leaderworkerset.sigs.k8s.io|scheduling.k8s.io|scheduling.x-k8s.io)/')))
-        && !variables.askers[0].?image.orValue('').matches('vllm|sglang')
-        && !has(variables.pod.spec.nodeName) && variables.pod.spec.?schedulerName.orValue('default-scheduler') == 'default-scheduler'
-        && !variables.pod.spec.?affinity.?nodeAffinity.hasValue()
+        variables.targetText.matches('^[0-9]{1,9}$') ? double(variables.targetText)
+        : variables.targetText.matches('^[0-9]{1,5}:[0-5][0-9]:[0-5][0-9]$')
+        ? [variables.targetText.split(':')].map(t, double(t[0]) * 3600.0 + double(t[1]) * 60.0 + double(t[2]))[0]
+        : variables.targetText.matches('^([0-9]{1,9}([.][0-9]{1,9})?(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)){1,4}$')
+        ? variables.targetText.findAll('[0-9.]+[dhms]').map(t,
+        double(t.find('[0-9.]+')) * {'d': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0}[t.find('[dhms]')]).sum()
+        : 0.0
+    # How many of a Job's pods run at once, and the seconds that its deadline leaves for each of them.
+    - name: job
+      expression: "object.kind == 'Job' ? object.spec : object.kind == 'CronJob' ? object.spec.jobTemplate.spec : dyn({})"
+    - name: jobPods
+      expression: "variables.job.?completions.orValue(variables.job.?parallelism.orValue(1))"
+    - name: jobParallelism
+      expression: "[1, [int(variables.job.?parallelism.orValue(1)), int(variables.jobPods)].min()].max()"
+    - name: jobSeconds
+      expression: >-
+        int(variables.job.?activeDeadlineSeconds.orValue(999999999999))
+        / [1, (int(variables.jobPods) + variables.jobParallelism - 1) / variables.jobParallelism].max()
+    # A pod cannot see its Job, so the policy migtune-job-limits has left these two figures on the Job's template.
+    - name: parallelism
+      expression: "[variables.jobParallelism, int(variables.tags[1][?'migtune/parallelism'].orValue('1'))].max()"
+    - name: secondsAllowed
+      expression: >-
+        [variables.jobSeconds, int(variables.tags[1][?'migtune/seconds-for-each-pod'].orValue('999999999999')),
+        int(variables.pod.spec.?activeDeadlineSeconds.orValue(999999999999))].min()
     # The last digit of its owner's random UID draws a pod for a trial.
-    - name: slice
+    - name: isDrawn
+      expression: "size(variables.owners) == 1 && variables.owners[0].uid.matches('[0-1]$')"
+    # The slices that the pod might get, best first. A size of 0 is not known.
+    - name: slices
       expression: >-
-        !variables.mayChange ? [] : (variables.owners[0].uid.matches('[0-1]$') ? [1, 0] : [0])
-        .filter(n, variables.suits[n])
-        .map(n, [variables.entry[3 + 3 * n], variables.entry[4 + 3 * n], variables.entry[5 + 3 * n], variables.offers[n][0], variables.offers[n][1]])
-        .filter(s, s[0] != '' && int(s[1]) <= object.spec.?activeDeadlineSeconds.orValue(int(s[1])))
+        (variables.hasTarget ? variables.entry.choices.split(';').map(text, [text, 'apply'])
+        : (variables.isDrawn ? [[variables.entry.trial, 'trial']] : []) + [[variables.entry.usual, 'apply']])
+        .filter(pair, pair[0] != '').map(pair, pair[0].split(',') + [pair[1]]).map(s, s + variables.data[s[0]].split('|'))
+        .map(s, {'bound': s[1], 'expected': s[2], 'instances': s[3], 'resource': s[5], 'mark': s[4] + s[6], 'profile': s[7],
+        'selector': s[8], 'products': s[9], 'taints': s[10], 'labels': s[11], 'millicores': s[12], 'mib': s[13]})
+        .filter(s, !variables.hasTarget || s.bound != '0' && double(s.bound) <= variables.targetSeconds)
+    # For each of those, why the pod cannot take it, or ''. Under the single strategy, a slice's product extends its GPU's.
+    - name: obstacles
+      expression: >-
+        variables.slices.map(s,
+        int(s.bound) > variables.secondsAllowed ? 'it could miss its deadline there'
+        : variables.parallelism > int(s.instances) ? 'it runs more pods at once than there are such slices'
+        : !variables.pod.spec.?nodeSelector.orValue({}).all(key, [key + '=' + variables.pod.spec.nodeSelector[key]]
+        .all(label, label in s.labels.split(',') || s.selector.startsWith(label + '-MIG-'))) ? 'it selects other nodes'
+        : ![['cpu', s.millicores, 'm'], ['memory', s.mib, 'Mi']].all(most, most[1] == '0'
+        || !quantity(string(variables.askers[0].resources.?requests[most[0]].orValue('0'))).isGreaterThan(quantity(most[1] + most[2])))
+        ? 'it asks for more CPUs or memory than those nodes have' : '')
+    - name: openSlices
+      expression: "variables.slices.filter(s, variables.obstacles[variables.slices.map(each, each.mark).indexOf(s.mark)] == '')"
+    - name: message
+      expression: >-
+        size(variables.slices) == 0 ? '' : (variables.openSlices + variables.slices).map(s,
+        s.mark.startsWith('trial') ? 'this run is a trial of a smaller slice, and may be slower'
+        : variables.hasTarget ? 'this job should take about ' + s.expected + ' on a ' + s.profile + ' slice, within its target'
+        : variables.entry.message)[0]
+    - name: isApplied
+      expression: >-
+        variables.entry.mode == 'apply'
+        || variables.entry.mode == 'opt-in' && variables.tags.exists(t, 'migtune/policy' in t && t['migtune/policy'] == 'apply')
+    # Why no slice may be forced on the pod, or ''. Kueue has charged it as it is, and a group's pods may work together.
+    - name: whyOnlyAdvised
+      expression: >-
+        variables.entry.images != '*' && !(variables.askers[0].?image.orValue('?') in variables.entry.images.split(','))
+        ? 'its workload has not yet run this image'
+        : variables.tags.exists(t, t.exists(name, name.matches(
+        '^migtune/queued$|^(kueue.x-k8s.io|jobset.sigs.k8s.io|leaderworkerset.sigs.k8s.io|scheduling.k8s.io|scheduling.x-k8s.io)/')))
+        ? 'it belongs to a queue or a group'
+        : variables.askers[0].?image.orValue('').matches('vllm|sglang') ? 'an LLM server needs other flags on a slice'
+        : has(variables.pod.spec.nodeName) || variables.pod.spec.?affinity.?nodeAffinity.hasValue()
+        || variables.pod.spec.?schedulerName.orValue('default-scheduler') != 'default-scheduler'
+        ? 'it chooses its own node or scheduler' : ''
+    - name: mayChange
+      expression: "variables.isAdvised && variables.isApplied && variables.whyOnlyAdvised == '' && size(variables.openSlices) > 0"
+    - name: slice
+      expression: "variables.openSlices[0]"
     - name: container
       expression: "object.spec.containers.map(c, c.name).indexOf(variables.askers[0].name)"
   mutations:
@@ -98,30 +164,29 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          size(variables.slice) == 0 || variables.container < 0 ? [] :
+          !variables.mayChange || variables.container < 0 ? [] :
           (variables.askers[0].resources.?requests['nvidia.com/gpu'].hasValue() ? ['limits', 'requests'] : ['limits'])
-          .filter(part, variables.slice[0][0] != 'nvidia.com/gpu')
+          .filter(part, variables.slice.resource != 'nvidia.com/gpu')
           .map(part, '/spec/containers/' + string(variables.container) + '/resources/' + part + '/')
-          .map(path, JSONPatch{op: 'move', from: path + 'nvidia.com~1gpu', path: path + jsonpatch.escapeKey(variables.slice[0][0])})
+          .map(path, JSONPatch{op: 'move', from: path + 'nvidia.com~1gpu', path: path + jsonpatch.escapeKey(variables.slice.resource)})
           + (has(object.metadata.labels) ? [] : [JSONPatch{op: 'add', path: '/metadata/labels', value: {}}])
           + (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}])
-          + [JSONPatch{op: 'add', path: '/metadata/labels/migtune~1applied', value: variables.slice[0][2]},
+          + [JSONPatch{op: 'add', path: '/metadata/labels/migtune~1applied', value: variables.slice.mark},
           JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1entry', value: variables.key},
-          JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1advice', value: variables.slice[0][2].startsWith('trial')
-          ? 'this run is a trial of a smaller slice, and may be slower' : variables.entry[1]}]
-          + (variables.slice[0][3] == '' ? [] :
+          JSONPatch{op: 'add', path: '/metadata/annotations/migtune~1advice', value: variables.message}]
+          + (variables.slice.selector == '' ? [] :
           (has(object.spec.nodeSelector) ? [] : [JSONPatch{op: 'add', path: '/spec/nodeSelector', value: {}}])
-          + variables.slice[0][3].split(',').map(label, label.split('='))
+          + variables.slice.selector.split(',').map(label, label.split('='))
           .map(label, JSONPatch{op: 'add', path: '/spec/nodeSelector/' + jsonpatch.escapeKey(label[0]), value: label[1]}))
-          + (variables.slice[0][4] == '' ? [] :
+          + (variables.slice.taints == '' ? [] :
           (has(object.spec.tolerations) ? [] : [JSONPatch{op: 'add', path: '/spec/tolerations', value: []}])
-          + variables.slice[0][4].split(',').map(taint, taint.split('='))
+          + variables.slice.taints.split(',').map(taint, taint.split('='))
           .map(taint, JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': taint[0], 'value': taint[1], 'effect': taint[2]}}))
-          + (variables.entry[2] == '' || variables.slice[0][3] != '' ? [] :
+          + (variables.slice.products == '' ? [] :
           (has(object.spec.affinity) ? [] : [JSONPatch{op: 'add', path: '/spec/affinity', value: {}}])
           + [JSONPatch{op: 'add', path: '/spec/affinity/nodeAffinity', value:
           {'requiredDuringSchedulingIgnoredDuringExecution': {'nodeSelectorTerms': [{'matchExpressions': [
-          {'key': dyn('nvidia.com/gpu.product'), 'operator': dyn('In'), 'values': dyn(variables.entry[2].split(','))}]}]}}}])
+          {'key': dyn('nvidia.com/gpu.product'), 'operator': dyn('In'), 'values': dyn(variables.slice.products.split(','))}]}]}}}])
 ---
 apiVersion: admissionregistration.k8s.io/@API@
 kind: MutatingAdmissionPolicyBinding
@@ -156,4 +221,45 @@ kind: MutatingAdmissionPolicyBinding
 metadata: {name: migtune-queued}
 spec:
   policyName: migtune-queued
+  matchResources: {namespaceSelector: {matchLabels: {migtune/policy: enabled}}}
+---
+# A pod cannot see its Job's deadline or parallelism. So this puts both on the template of a Job that has either.
+apiVersion: admissionregistration.k8s.io/@API@
+kind: MutatingAdmissionPolicy
+metadata: {name: migtune-job-limits}
+spec:
+  failurePolicy: Ignore
+  reinvocationPolicy: IfNeeded
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}
+  matchConditions:
+    - name: asks-for-a-gpu
+      expression: "object.spec.template.spec.containers.exists(c, 'nvidia.com/gpu' in c.?resources.?limits.orValue({}))"
+    - name: has-limits
+      expression: "has(object.spec.activeDeadlineSeconds) || object.spec.?parallelism.orValue(1) > 1"
+  variables:
+    # How many of a Job's pods run at once, and the seconds that its deadline leaves for each of them.
+    - name: job
+      expression: "object.kind == 'Job' ? object.spec : object.kind == 'CronJob' ? object.spec.jobTemplate.spec : dyn({})"
+    - name: jobPods
+      expression: "variables.job.?completions.orValue(variables.job.?parallelism.orValue(1))"
+    - name: jobParallelism
+      expression: "[1, [int(variables.job.?parallelism.orValue(1)), int(variables.jobPods)].min()].max()"
+    - name: jobSeconds
+      expression: >-
+        int(variables.job.?activeDeadlineSeconds.orValue(999999999999))
+        / [1, (int(variables.jobPods) + variables.jobParallelism - 1) / variables.jobParallelism].max()
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: >-
+          Object{spec: Object.spec{template: Object.spec.template{metadata: Object.spec.template.metadata{annotations: {
+          'migtune/parallelism': string(variables.jobParallelism), 'migtune/seconds-for-each-pod': string(variables.jobSeconds)}}}}}
+---
+apiVersion: admissionregistration.k8s.io/@API@
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: migtune-job-limits}
+spec:
+  policyName: migtune-job-limits
   matchResources: {namespaceSelector: {matchLabels: {migtune/policy: enabled}}}
