@@ -12,7 +12,9 @@ CALLS, MOST_RATIO = 50_000, 2
 SCRIPT = """
 slurm = {{log_user = function() end}}
 local migtune, jobs = dofile("{module}"), {{}}
-for n = 1, {calls} do jobs[n] = {{user_name = "u", name = "w" .. n % {workloads}, tres_per_node = "gres:gpu:1"}} end
+for n = 1, {calls} do
+  jobs[n] = {{user_name = "u", name = "w" .. n % {workloads}, tres_per_node = "gres:gpu:1", script = "python fit.py"}}
+end
 collectgarbage("stop")
 local started = os.clock()
 for _, job in ipairs(jobs) do migtune.submit(job) end

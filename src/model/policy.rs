@@ -104,8 +104,11 @@ pub(crate) struct PolicyEntry {
     pub choices: Vec<PolicySlice>,
     /// How long a job takes on a whole GPU.
     pub whole: RunLength,
-    /// The container images that the workload has run. Null where a pod's image is not checked.
-    pub images: Option<Vec<String>>,
+    /// The container images that the workload has lately run.
+    pub images: Vec<String>,
+    /// Whether a pod's image goes unchecked, because the runs come only from files that name none.
+    #[serde(skip)]
+    pub takes_any_image: bool,
     /// What its submitter is told.
     pub message: String,
     #[serde(skip)]
@@ -165,9 +168,9 @@ pub(crate) struct LeftOut {
     pub workload: String,
     pub gpu: String,
     pub why: String,
-    /// Whether the policy has moved the workload's jobs before, so that their owner may wonder why it no longer does.
+    /// None unless the workload's owner may wonder: the policy has moved its jobs before, or a slice is closed to them.
     #[serde(skip)]
-    pub was_moved: bool,
+    pub why_for_submitter: Option<String>,
 }
 
 /// Where a Kubernetes policy is installed, and how much of it is wanted.

@@ -2,20 +2,20 @@
 
 use std::fmt;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{
     forecast::{JobSize, JobStart, QueueForecast, UNKNOWN_END_S},
     module::{AllowedMove, JobLength},
     queue::QueuedJob,
-    request::{GpuRequest, MoveRecord},
+    request::{GAVE_BACK, GpuRequest, MoveRecord, NEEDS_SLICE},
 };
 use crate::{
     model::display::show_duration,
     schedulers::slurm::{marks, states},
 };
 
-/// Each move takes a few of Slurm's commands. The next renewal makes those that are left.
+/// Each move takes a few of Slurm's commands, so no job is sent to a slice after so many. The next renewal goes on.
 const MOST_MOVES: usize = 1000;
 /// Once so many tasks have been given a start, only the first task of each further array is.
 const MOST_TASKS: usize = 50_000;
@@ -29,6 +29,8 @@ pub(super) struct PendingJob {
     pub record: Option<MoveRecord>,
     /// With its owner's request.
     pub first_length: Option<JobLength>,
+    /// Whether the job's account has a job that holds GPUs.
+    pub has_running_neighbours: bool,
     /// Smallest slice first.
     pub allowed: Vec<AllowedMove>,
 }
@@ -47,6 +49,8 @@ pub(super) enum Destination {
         allowed: AllowedMove,
         starts_in_s: f64,
     },
+    /// For a job that was given its first request back, and cannot start with that.
+    SliceAgain(AllowedMove),
     FirstRequest(WhyBack),
 }
 
@@ -56,7 +60,18 @@ pub(super) enum WhyBack {
     StartsSooner,
     NoLongerAllowed,
     /// The job is then never sent to a slice again.
-    CannotStart,
+    CannotStart {
+        /// Whether its account has running jobs, so that the cause may be a limit that their end would lift.
+        may_pass: bool,
+    },
+}
+
+impl PlannedMove {
+    /// Whether the move shows that the workload's jobs cannot start on their slice.
+    pub fn is_slices_failure(&self) -> bool {
+        let lasting = WhyBack::CannotStart { may_pass: false };
+        matches!(self.destination, Destination::FirstRequest(why) if why == lasting)
+    }
 }
 
 impl fmt::Display for PlannedMove {
@@ -76,11 +91,17 @@ impl fmt::Display for PlannedMove {
                     format!("one should be free in {wait}"),
                 )
             }
+            Destination::SliceAgain(allowed) => (
+                self.first_request.after(allowed),
+                "it cannot start with its first request".into(),
+            ),
             Destination::FirstRequest(why) => {
                 let why = match why {
                     WhyBack::StartsSooner => "its first request starts sooner",
                     WhyBack::NoLongerAllowed => "the policy no longer gives it its slice",
-                    WhyBack::CannotStart => "it cannot start on its slice",
+                    WhyBack::CannotStart { .. } => {
+                        "a limit or something unknown keeps it off its slice"
+                    }
                 };
                 (self.first_request.clone(), why.into())
             }
@@ -107,7 +128,7 @@ struct TaskOption {
 }
 
 impl PendingJob {
-    fn first_request(&self) -> &GpuRequest {
+    pub fn first_request(&self) -> &GpuRequest {
         match &self.record {
             Some(record) => &record.first_request,
             None => &self.job.request,
@@ -138,23 +159,34 @@ impl PendingJob {
         }
     }
 
-    /// Why a job that has been moved must get its first request back, whatever is free. None if it need not.
-    fn why_it_must_go_back(&self) -> Option<WhyBack> {
-        self.record.as_ref()?;
-        let reason = &self.job.reason;
-        if self.current_move().is_none() {
-            Some(WhyBack::NoLongerAllowed)
-        } else if !states::waits_its_turn(reason) && states::may_wait_for_its_gpu(reason) {
-            Some(WhyBack::CannotStart)
-        } else {
-            None
+    fn cannot_start(&self) -> WhyBack {
+        WhyBack::CannotStart {
+            may_pass: self.has_running_neighbours,
         }
+    }
+
+    /// The move that the job needs, whatever is free. None if it needs none.
+    fn forced_move(&self) -> Option<Destination> {
+        let reason = &self.job.reason;
+        let is_kept_out = !states::waits_its_turn(reason) && states::may_wait_for_its_gpu(reason);
+        if self.record.is_none() {
+            let was_given_back = self.job.admin_comment.contains(GAVE_BACK);
+            let slice = self
+                .allowed
+                .iter()
+                .find(|allowed| !allowed.is_only_at_submission)?;
+            return (was_given_back && is_kept_out).then(|| Destination::SliceAgain(slice.clone()));
+        }
+        if self.current_move().is_none() {
+            return Some(Destination::FirstRequest(WhyBack::NoLongerAllowed));
+        }
+        is_kept_out.then(|| Destination::FirstRequest(self.cannot_start()))
     }
 
     /// How long the job has been able to start on its slice. None if it has not been moved, or that is not known.
     fn seconds_waiting_for_slice(&self, now: i64) -> Option<f64> {
-        let sent_at = match self.record.as_ref()?.sent {
-            Some((sent_at, _)) => sent_at,
+        let sent_at = match &self.record.as_ref()?.sent {
+            Some(sent) => sent.at,
             None => self.job.submitted_at?,
         };
         Some((now - sent_at.max(self.job.eligible_at?)) as f64)
@@ -168,6 +200,8 @@ pub(super) struct MoveChooser {
     pub array_places: HashMap<u32, Vec<f64>>,
     /// The time until the next renewal.
     pub interval_s: f64,
+    /// The GPU types on which a job started or ended within the last minute. Slurm may not have filled those yet.
+    pub unsettled_types: HashSet<String>,
     /// Epoch seconds.
     pub now: i64,
 }
@@ -192,7 +226,11 @@ impl MoveChooser {
     fn best_slice(&mut self, pending: &PendingJob, first: &TaskOption) -> Option<TaskOption> {
         let first_ends_in_s = first.start.in_s + first.length.expected_s;
         let mut best: Option<TaskOption> = None;
-        for allowed in pending.allowed.iter().filter(|allowed| !allowed.is_trial) {
+        for allowed in pending
+            .allowed
+            .iter()
+            .filter(|allowed| !allowed.is_only_at_submission)
+        {
             let start = self.start_of(pending, &pending.first_request().after(allowed));
             let length = pending.or_time_limit(Some(allowed.length));
             let is_soon = start.in_s <= self.interval_s;
@@ -226,15 +264,22 @@ impl MoveChooser {
         };
         // If a slice is free and the task has not started in a whole interval, something unknown keeps it out.
         let waited_s = pending.seconds_waiting_for_slice(self.now).unwrap_or(0.0);
-        if stay.start.in_s == 0.0 && waited_s > self.interval_s {
-            return given_back(first, WhyBack::CannotStart);
+        let asked = pending.job.request.gpus();
+        let is_settled = asked.is_some_and(|gpus| !self.unsettled_types.contains(&gpus.gres_type));
+        if stay.start.in_s == 0.0 && is_settled && waited_s > self.interval_s {
+            return given_back(first, pending.cannot_start());
+        }
+        if pending.job.admin_comment.contains(NEEDS_SLICE) {
+            return stay;
         }
         if let Some(other) = self.best_slice(pending, &first)
             && other.start.in_s < stay.start.in_s
         {
             return other;
         }
-        if first.start.in_s < stay.start.in_s || stay.start.in_s.is_infinite() {
+        // A start on a slice of any size is no gain, since that slice may be too slow.
+        let starts_sooner = first.start.in_s < stay.start.in_s && !first.start.may_be_any_slice;
+        if starts_sooner || stay.start.in_s.is_infinite() {
             return given_back(first, WhyBack::StartsSooner);
         }
         stay
@@ -266,15 +311,15 @@ impl MoveChooser {
         let mut moves = Vec::new();
         let mut tasks_left = MOST_TASKS;
         for pending in queue {
-            let must_go_back = pending.why_it_must_go_back();
+            let forced = pending.forced_move();
             let waits_its_turn = states::waits_its_turn(&pending.job.reason);
-            if must_go_back.is_none() && !waits_its_turn {
+            if forced.is_none() && !waits_its_turn {
                 continue;
             }
             for id in pending.job.ids().take(tasks_left.max(1)) {
                 tasks_left = tasks_left.saturating_sub(1);
-                let mut destination = must_go_back.map(Destination::FirstRequest);
-                if waits_its_turn {
+                let mut destination = forced.clone();
+                if waits_its_turn && moves.len() < MOST_MOVES {
                     destination = self.for_next_task(pending).or(destination);
                 }
                 if let Some(destination) = destination {
@@ -284,9 +329,6 @@ impl MoveChooser {
                         first_request: pending.first_request().clone(),
                         destination,
                     });
-                }
-                if moves.len() == MOST_MOVES {
-                    return moves;
                 }
             }
         }

@@ -43,6 +43,7 @@ fn gpu_node(node: &ScontrolRecord, partitions_up: &[&str]) -> Option<GpuNode> {
             .collect(),
         gpus: gpus_by_type(node, "Gres"),
         gpus_in_use: gpus_by_type(node, "GresUsed"),
+        first_end_in_s: None,
         free_cpus: cpus - node.number("CPUAlloc").unwrap_or(0.0),
         free_memory_mib: memory_mib - node.number("AllocMem").unwrap_or(0.0),
     })

@@ -1,12 +1,17 @@
 //! Works out when each pending job would start, by giving the jobs their GPUs one after another. It does no I/O, and does
 //! not know which requests a job may have. Times are in seconds from now.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use regex::Regex;
 
 use super::request::GpuRequest;
+use crate::schedulers::names::pattern;
+
+/// Finds the `1g` in a GRES type such as `1g.10gb` or `a100_1g`, and none in `a10g`.
+static SLICE_TYPE: LazyLock<Regex> = LazyLock::new(|| pattern("(^|[^a-z0-9])[1-7]g([^a-z]|$)"));
 
 /// When a GPU is taken to come free if nothing says so, as under a job with no time limit: in a year.
 pub(super) const UNKNOWN_END_S: f64 = 365.0 * 86_400.0;
@@ -22,6 +27,8 @@ pub(super) struct GpuNode {
     pub gpus_in_use: BTreeMap<String, usize>,
     pub free_cpus: f64,
     pub free_memory_mib: f64,
+    /// When a job next leaves its CPUs and memory. None if the node has no job.
+    pub first_end_in_s: Option<f64>,
 }
 
 /// One GPU that a running job holds.
@@ -50,6 +57,8 @@ struct ForecastGpu {
 pub(super) struct JobStart {
     /// Infinite if no GPU would ever do.
     pub in_s: f64,
+    /// Whether the request names no type, and could be given a slice.
+    pub may_be_any_slice: bool,
     gpus: Vec<usize>,
 }
 
@@ -136,7 +145,7 @@ impl QueueForecast {
             match gpu.free_in_s {
                 Some(seconds) => seconds,
                 None if has_room => 0.0,
-                None => UNKNOWN_END_S,
+                None => node.first_end_in_s.unwrap_or(UNKNOWN_END_S),
             }
         };
         let first_free = candidates
@@ -144,13 +153,19 @@ impl QueueForecast {
             .copied()
             .k_smallest_by(size.gpus, |a, b| free_in_s(*a).total_cmp(&free_in_s(*b)))
             .collect_vec();
+        let may_be_any_slice = gres_type.is_empty()
+            && candidates
+                .iter()
+                .any(|index| SLICE_TYPE.is_match(&gpus[*index].gres_type));
         match first_free.last() {
             Some(&last) if first_free.len() == size.gpus => JobStart {
                 in_s: free_in_s(last),
+                may_be_any_slice,
                 gpus: first_free,
             },
             _ => JobStart {
                 in_s: f64::INFINITY,
+                may_be_any_slice,
                 gpus: Vec::new(),
             },
         }
@@ -164,6 +179,7 @@ impl QueueForecast {
                 let node = &mut self.nodes[gpu.node];
                 node.free_cpus -= size.cpus_per_gpu;
                 node.free_memory_mib -= size.memory_mib_per_gpu;
+                node.first_end_in_s.get_or_insert(ends_in_s);
             }
         }
     }

@@ -8,12 +8,16 @@ mod controller;
 mod devices;
 mod feed;
 mod forecast;
+mod install;
 mod module;
-mod moves;
 mod queue;
 mod request;
 mod saved_job;
+mod survey;
+#[cfg(test)]
+mod tests;
 mod update;
+mod zero_limits;
 
 use std::path::PathBuf;
 
@@ -24,6 +28,7 @@ use module::Module;
 use crate::{
     error::{Error, Result},
     model::policy::Mode,
+    schedulers::slurm::policy::with_zero_limits,
 };
 
 /// What one renewal is to do.
@@ -69,7 +74,7 @@ pub(crate) async fn renew(
     if settings.is_dry_run {
         return run.rehearse().await;
     }
-    let _lock = module::lock(&run.module_path)?;
+    let _lock = install::lock(&run.module_path)?;
     if settings.mode == Mode::Off {
         run.turn_off().await
     } else {
@@ -85,7 +90,11 @@ impl RenewalRun<'_> {
             .server
             .slurm_policy(mode, has_trials, self.settings.valid_s)
             .await?;
-        Ok((Module::load(fetched.text)?, fetched.report))
+        let mut text = fetched.text;
+        if mode == Mode::Apply && self.controller.enforces_associations {
+            text = with_zero_limits(&text, &zero_limits::all().await?);
+        }
+        Ok((Module::load(text)?, fetched.report))
     }
 
     /// Moves the pending jobs as `module` allows. Without a module, every job gets its first request back.
@@ -93,8 +102,9 @@ impl RenewalRun<'_> {
         if !self.controller.can_change_gpu_types() {
             return Ok(());
         }
-        let queue = moves::plan(&self.controller, module, self.settings.interval_s).await?;
+        let queue = survey::plan(&self.controller, module, self.settings.interval_s).await?;
         let mut faults = queue.faults;
+        let mut never_started = Vec::new();
         for planned in &queue.moves {
             if self.settings.is_dry_run {
                 (self.tell)(&format!("would move {planned}"));
@@ -102,9 +112,16 @@ impl RenewalRun<'_> {
             }
             match update::carry_out(&self.controller, planned).await {
                 Ok(true) => (self.tell)(&format!("moved {planned}")),
-                Ok(false) => {}
+                Ok(false) => continue,
                 Err(fault) => faults.push(fault),
             }
+            if planned.is_slices_failure() {
+                never_started.push(planned.job.given_up());
+            }
+        }
+        if !never_started.is_empty() {
+            let sent = feed::send_pending_jobs(self.server, &never_started).await;
+            faults.extend(sent.err());
         }
         let count = faults.len();
         match faults.into_iter().next() {
@@ -127,7 +144,7 @@ impl RenewalRun<'_> {
 
     /// The server is told last, so that the policy can be turned off while the server is down.
     async fn turn_off(&self) -> Result<()> {
-        module::remove(&self.module_path, &self.controller).await?;
+        install::remove(&self.module_path, &self.controller).await?;
         let moved = self.move_jobs(None).await;
         self.server.report("for=slurm&mode=off", None).await?;
         moved
@@ -145,7 +162,9 @@ impl RenewalRun<'_> {
         Ok(())
     }
 
-    /// A server that could not be fed may have missed a failure. The module then only advises, and no job is moved.
+    /// A server that could not be fed may have missed a failure. The module then only advises, so that pending jobs
+    /// get their first requests back. They also do if no module can be fetched. The last one then stays until it
+    /// expires, unless the mode is `advise`: that module may be one that applies.
     async fn feed_install_and_move(&self) -> Result<()> {
         let fed = self.feed().await;
         let mode = match &fed {
@@ -154,19 +173,24 @@ impl RenewalRun<'_> {
         };
         let (module, report) = match self.fetch(mode).await {
             Ok(fetched) => fetched,
-            Err(fault) => return fed.and(Err(fault)),
+            Err(fault) => {
+                if self.settings.mode == Mode::Advise {
+                    install::remove(&self.module_path, &self.controller).await?;
+                }
+                if let Err(another) = self.move_jobs(None).await {
+                    tracing::warn!("{another}");
+                }
+                return fed.and(Err(fault));
+            }
         };
-        module.install(&self.module_path, &self.controller).await?;
+        install::replace(&self.module_path, &module.text, &self.controller).await?;
         for warning in module.warnings() {
             tracing::warn!("{warning}");
         }
-        let outcome = match fed {
-            Ok(()) => self.move_jobs(Some(&module)).await,
-            Err(fault) => Err(Error::io(
-                "the policy only advises, for want of the jobs",
-                fault,
-            )),
-        };
+        let moved = self.move_jobs(Some(&module)).await;
+        let outcome = fed
+            .map_err(|fault| Error::io("the policy only advises, for want of the jobs", fault))
+            .and(moved);
         let mut fault = outcome.as_ref().err().map(ToString::to_string);
         if let Some(why) = self.controller.why_module_is_unused() {
             tracing::warn!("{why}");

@@ -1,19 +1,11 @@
-//! Loads the Lua module, asks it about jobs, and puts it where Slurm finds it. The rules for a job are the module's own,
-//! so they are the same at a renewal as at submission.
+//! Loads the Lua module, and asks it about jobs. The rules for a job are the module's own, so they are the same at a
+//! renewal as at submission.
 
-use std::{
-    collections::BTreeMap,
-    fs::{File, Permissions},
-    io::{self, Write},
-    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
-    path::Path,
-    time::{Duration, SystemTime},
-};
+use std::collections::BTreeMap;
 
 use mlua::{Function, Lua, LuaOptions, LuaSerdeExt, StdLib, Table, serde::SerializeOptions};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::controller::Controller;
 use crate::error::{Error, Result};
 
 /// A job as slurmctld shows it to job_submit.lua, with the fields that the module reads.
@@ -37,6 +29,13 @@ pub(super) struct JobDescription {
     pub max_nodes: Option<u32>,
     pub num_tasks: Option<u32>,
     pub sockets_per_node: Option<u32>,
+    pub cores_per_socket: Option<u32>,
+    pub threads_per_core: Option<u32>,
+    pub ntasks_per_socket: Option<u32>,
+    pub pn_min_cpus: Option<u32>,
+    pub pn_min_tmp_disk: Option<f64>,
+    /// Epoch seconds. slurmctld does not show this field at submission.
+    pub deadline: Option<i64>,
     pub min_cpus: Option<u32>,
     /// In MiB.
     pub min_mem_per_node: Option<f64>,
@@ -69,14 +68,15 @@ pub(super) struct AllowedMove {
     /// For AdminComment: the policy's mark, and the record of the first request.
     pub mark: String,
     pub record: String,
-    /// A job stays on a trial for which it was drawn at submission, but no renewal sends it to one.
-    pub is_trial: bool,
+    /// Whether a job may stay there, but no renewal may send one. That is so for a trial, and for a change of QOS,
+    /// since only at submission does Slurm check that the job's owner has that QOS.
+    pub is_only_at_submission: bool,
     #[serde(flatten)]
     pub length: JobLength,
 }
 
 pub(super) struct Module {
-    text: String,
+    pub text: String,
     lua: Lua,
     functions: Table,
 }
@@ -134,61 +134,4 @@ impl Module {
     pub fn length_of(&self, job: &JobDescription) -> Result<Option<JobLength>> {
         self.call("length_of", job).map_err(in_module)
     }
-
-    /// Replaces the file at `path` in one step. The module names users' jobs, so only slurmctld's user may read it.
-    pub async fn install(&self, path: &Path, controller: &Controller) -> Result<()> {
-        let write = || -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(folder_of(path))?;
-            file.write_all(self.text.as_bytes())?;
-            fchown(&file, Some(controller.uid), None)?;
-            file.as_file()
-                .set_permissions(Permissions::from_mode(0o400))?;
-            file.persist(path)?;
-            Ok(())
-        };
-        write().map_err(|e| Error::io(path.display(), e))?;
-        have_slurm_reload(controller).await
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    match path.parent() {
-        Some(folder) if folder != Path::new("") => folder,
-        _ => Path::new("."),
-    }
-}
-
-/// Keeps other renewals out until the result is dropped.
-pub(super) fn lock(module_path: &Path) -> Result<File> {
-    let path = folder_of(module_path);
-    let folder = File::open(path).map_err(|e| Error::io(path.display(), e))?;
-    match folder.try_lock() {
-        Err(std::fs::TryLockError::WouldBlock) => {
-            Err(Error::io(path.display(), "another renewal is running"))
-        }
-        // NFS cannot lock a folder. systemd runs one renewal at a time anyway.
-        Ok(()) | Err(std::fs::TryLockError::Error(_)) => Ok(folder),
-    }
-}
-
-/// Does nothing if the module is gone already.
-pub(super) async fn remove(path: &Path, controller: &Controller) -> Result<()> {
-    match std::fs::remove_file(path) {
-        Err(e) if e.kind() != io::ErrorKind::NotFound => Err(Error::io(path.display(), e)),
-        _ => have_slurm_reload(controller).await,
-    }
-}
-
-/// Slurm loads the module again only when job_submit.lua has changed in a later second. Does nothing without that file.
-async fn have_slurm_reload(controller: &Controller) -> Result<()> {
-    let path = controller.submit_script();
-    let Ok(facts) = std::fs::metadata(&path) else {
-        return Ok(());
-    };
-    if facts.mtime() >= chrono::Utc::now().timestamp() {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-    File::open(&path)
-        .and_then(|file| file.set_modified(SystemTime::now()))
-        .map_err(|e| Error::io(path.display(), e))
 }

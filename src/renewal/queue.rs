@@ -11,10 +11,13 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    schedulers::slurm::sacct_row::{mebibytes, seconds},
+    schedulers::slurm::{
+        marks::STAYS,
+        sacct_row::{mebibytes, seconds},
+    },
 };
 
-const FIELDS: [&str; 35] = [
+const FIELDS: [&str; 41] = [
     "JobID",
     "ArrayJobID",
     "ArrayTaskID",
@@ -32,15 +35,21 @@ const FIELDS: [&str; 35] = [
     "SubmitTime",
     "EligibleTime",
     "StartTime",
+    "EndTime",
     "TimeLimit",
     "MinTime",
     "NodeList",
     "NumNodes",
     "NumTasks",
     "NumCPUs",
+    "MinCPUs",
+    "MinTmpDisk",
     "Sockets",
+    "Cores",
+    "Threads",
+    "NTPerSocket",
+    "Deadline",
     "ReqNodes",
-    "ExcNodes",
     "Reservation",
     "HetJobOffset",
     "BatchFlag",
@@ -75,10 +84,12 @@ pub(super) struct QueuedJob {
     pub eligible_at: Option<i64>,
     /// None while the job is pending.
     pub started_at: Option<i64>,
+    /// For a job that has not ended, it is a guess or None.
+    pub ended_at: Option<i64>,
     pub node_list: String,
     pub has_script: bool,
     /// The fields of job_submit.lua that no move changes.
-    description: JobDescription,
+    pub description: JobDescription,
 }
 
 /// One row's text, by squeue's names for the fields.
@@ -130,6 +141,7 @@ impl SqueueRow<'_> {
             partitions: self.text("Partition"),
             qos: self.text("QOS"),
             features: self.text("Feature"),
+            time_limit: self.text("TimeLimit"),
         }
     }
 
@@ -144,10 +156,15 @@ impl SqueueRow<'_> {
             min_nodes: self.number("NumNodes"),
             num_tasks: self.number("NumTasks"),
             sockets_per_node: self.number("Sockets"),
+            cores_per_socket: self.number("Cores"),
+            threads_per_core: self.number("Threads"),
+            ntasks_per_socket: self.number("NTPerSocket"),
+            pn_min_cpus: self.number("MinCPUs"),
+            pn_min_tmp_disk: self.get("MinTmpDisk").and_then(mebibytes),
+            deadline: self.number("Deadline"),
             min_cpus: self.number("NumCPUs"),
             min_mem_per_node: self.memory_mib(),
             req_nodes: self.owned("ReqNodes"),
-            exc_nodes: self.owned("ExcNodes"),
             reservation: self.owned("Reservation"),
             shared: self.wants_whole_node().then_some(0),
             het_job_offset: self.number("HetJobOffset"),
@@ -171,6 +188,7 @@ impl SqueueRow<'_> {
             submitted_at: self.number("SubmitTime"),
             eligible_at: self.number("EligibleTime"),
             started_at: self.number("StartTime").filter(|_| state != "PENDING"),
+            ended_at: self.number("EndTime"),
             node_list: self.text("NodeList"),
             has_script: self.get("BatchFlag") != Some("0"),
             description: self.description(),
@@ -192,8 +210,16 @@ impl QueuedJob {
         self.state == "PENDING"
     }
 
-    pub fn holds_its_gpus(&self) -> bool {
+    pub fn holds_its_nodes(&self) -> bool {
         ["RUNNING", "CONFIGURING", "SUSPENDED", "COMPLETING"].contains(&self.state.as_str())
+    }
+
+    /// The job as a renewal reports it once it has found that the job cannot start on its slice.
+    pub fn given_up(&self) -> Self {
+        Self {
+            admin_comment: format!("{} {STAYS}", self.admin_comment),
+            ..self.clone()
+        }
     }
 
     /// Empty for a job that is no array.
@@ -275,19 +301,37 @@ async fn ask(controller: &Controller, selection: &[&str]) -> Result<Vec<QueuedJo
     Ok(jobs)
 }
 
-/// Every job that the controller remembers and that asks for GPUs. By default it forgets a job five minutes after its end.
+/// Every job that the controller remembers. By default it forgets a job five minutes after its end.
 pub(super) async fn all(controller: &Controller) -> Result<Vec<QueuedJob>> {
-    let mut jobs = ask(controller, &[]).await?;
-    jobs.retain(|job| job.request.gpus().is_some());
-    Ok(jobs)
+    ask(controller, &[]).await
 }
 
 /// None if the controller no longer has the job.
 pub(super) async fn one(controller: &Controller, id: &str) -> Result<Option<QueuedJob>> {
-    let jobs = ask(controller, &["--jobs", id]).await?;
+    let jobs = match ask(controller, &["--jobs", id]).await {
+        Err(fault) if fault.to_string().contains("Invalid job id") => return Ok(None),
+        outcome => outcome?,
+    };
     Ok(jobs
         .into_iter()
         .find(|job| job.ids().any(|each| each == id)))
+}
+
+/// The nodes that each pending job excludes, by its raw id. Before 24.05, only squeue's short format has this field.
+pub(super) async fn excluded_nodes() -> Result<BTreeMap<String, String>> {
+    let arguments = [
+        "--all",
+        "--local",
+        "--noheader",
+        "--states=PENDING",
+        "--format=%A %x",
+    ];
+    let printed = run("squeue", &arguments).await?;
+    let pairs = printed
+        .lines()
+        .filter_map(|line| line.trim_end().split_once(' '))
+        .map(|(id, nodes)| (id.into(), nodes.into()));
+    Ok(pairs.collect())
 }
 
 /// The most nodes that a job may be spread over. None if its owner set no limit, which squeue does not tell from 1.

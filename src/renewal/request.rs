@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::module::AllowedMove;
-use crate::schedulers::slurm::marks;
+use crate::schedulers::slurm::{marks, sacct_row::seconds};
 
 /// Each field that can ask for GPUs: its name in job_submit.lua, and in `scontrol update`.
 pub(super) const TRES_FIELDS: [(&str, &str); 4] = [
@@ -17,10 +17,12 @@ pub(super) const TRES_FIELDS: [(&str, &str); 4] = [
 
 /// Stands before the first request, in the words of `scontrol update`.
 const WAS: &str = "migtune-was=";
-/// Stands before `EPOCH:TYPE`, which say when the job was sent to a slice, and to which.
+/// Stands before `EPOCH:TYPE:PARTITION`, which say when the job was sent to a slice, and to which.
 const SENT: &str = "migtune-sent=";
-/// Left on a job that could not start on its slice, so that no renewal sends it to one again.
-pub(super) const STAYS: &str = "migtune-stays";
+/// Left on a job that was given its first request back, and that may be sent to a slice again.
+pub(super) const GAVE_BACK: &str = "migtune-gave-back";
+/// Left on a job that could not start with its first request, as under a quota, and was sent to a slice again.
+pub(super) const NEEDS_SLICE: &str = "migtune-needs-slice";
 
 /// Where a job asks to run, and on what.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,8 @@ pub(super) struct GpuRequest {
     pub partitions: String,
     pub qos: String,
     pub features: String,
+    /// As squeue prints it. No move changes it.
+    pub time_limit: String,
 }
 
 /// The GPUs in one field of a request.
@@ -69,6 +73,11 @@ impl GpuRequest {
             .find_map(|(field, items)| items.split(',').find_map(|item| asked_gpus(field, item)))
     }
 
+    /// False while Slurm has not settled the limit, as for a job that names several partitions and no time.
+    pub fn has_time_limit(&self) -> bool {
+        self.time_limit == "UNLIMITED" || seconds(&self.time_limit).is_ok()
+    }
+
     /// Whether both ask for the same, however Slurm spells the GPUs and orders the partitions.
     pub fn is_like(&self, other: &Self) -> bool {
         self.changes_for(other).is_empty()
@@ -87,8 +96,13 @@ impl GpuRequest {
             }
         }
         let sorted = |list: &str| list.split(',').sorted().join(",");
-        if sorted(&self.partitions) != sorted(&wanted.partitions) {
+        let changes_partition = sorted(&self.partitions) != sorted(&wanted.partitions);
+        if changes_partition {
             changes.push(format!("Partition={}", wanted.partitions));
+        }
+        // Otherwise Slurm gives a job that named no limit the default of its new partition.
+        if wanted.has_time_limit() && (changes_partition || self.time_limit != wanted.time_limit) {
+            changes.push(format!("TimeLimit={}", wanted.time_limit));
         }
         if !self.qos.eq_ignore_ascii_case(&wanted.qos) {
             changes.push(format!("QOS={}", wanted.qos));
@@ -134,8 +148,28 @@ impl GpuRequest {
 /// What a job's AdminComment records of a move to a slice.
 pub(super) struct MoveRecord {
     pub first_request: GpuRequest,
-    /// In epoch seconds, and the slice's type. None for a mark from before these were recorded.
-    pub sent: Option<(i64, String)>,
+    /// None for a mark from before this was recorded.
+    pub sent: Option<Sending>,
+}
+
+/// When and where a job was sent.
+pub(super) struct Sending {
+    /// Epoch seconds.
+    pub at: i64,
+    gres_type: String,
+    /// Empty if the job kept its partitions.
+    partition: String,
+}
+
+impl Sending {
+    fn parse(text: &str) -> Option<Self> {
+        let (at, gres_type, partition) = text.splitn(3, ':').collect_tuple()?;
+        Some(Self {
+            at: at.parse().ok()?,
+            gres_type: gres_type.to_lowercase(),
+            partition: partition.into(),
+        })
+    }
 }
 
 impl MoveRecord {
@@ -153,25 +187,31 @@ impl MoveRecord {
         {
             first_request.set(name, value);
         }
-        let sent = after(SENT)
-            .and_then(|text| text.split_once(':'))
-            .and_then(|(at, gres_type)| Some((at.parse().ok()?, gres_type.to_lowercase())));
         Some(Self {
             first_request,
-            sent,
+            sent: after(SENT).and_then(Sending::parse),
         })
     }
 
-    /// Whether somebody else has since asked for other GPUs than the first ones or the slice.
+    /// Whether somebody else has since asked for GPUs or a partition that are neither the first ones nor the slice's.
     pub fn is_overruled_by(&self, current: &GpuRequest) -> bool {
         let Some(gpus) = current.gpus() else {
             return true;
         };
-        let is_the_slice = match &self.sent {
-            Some((_, gres_type)) => gpus.gres_type == *gres_type && gpus.count == 1,
-            None => gpus.count == 1,
+        let Some(sent) = &self.sent else {
+            return gpus.count != 1;
         };
-        !is_the_slice && Some(gpus) != self.first_request.gpus()
+        let is_the_slice = gpus.gres_type == sent.gres_type && gpus.count == 1;
+        let has_our_gpus = is_the_slice || Some(gpus) == self.first_request.gpus();
+        let is_ours = |name: &str| {
+            name == sent.partition
+                || self
+                    .first_request
+                    .partitions
+                    .split(',')
+                    .any(|first| first == name)
+        };
+        !has_our_gpus || !current.partitions.split(',').all(is_ours)
     }
 }
 
@@ -183,7 +223,11 @@ pub(super) fn without_mark(admin_comment: &str) -> String {
 
 /// Returns an AdminComment without anything about a move.
 pub(super) fn without_move(admin_comment: &str) -> String {
-    let is_of_record = |word: &&str| word.starts_with(WAS) || word.starts_with(SENT);
+    let is_of_record = |word: &&str| {
+        [WAS, SENT, GAVE_BACK, NEEDS_SLICE]
+            .iter()
+            .any(|start| word.starts_with(start))
+    };
     let unmarked = without_mark(admin_comment);
     unmarked
         .split(' ')

@@ -9,9 +9,12 @@ use super::{
     controller::{Controller, run},
     module::AllowedMove,
     queue::{self, QueuedJob},
-    request::{GpuRequest, STAYS, without_mark, without_move},
+    request::{GAVE_BACK, GpuRequest, NEEDS_SLICE, without_mark, without_move},
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    schedulers::slurm::marks::STAYS,
+};
 
 async fn update(id: &str, changes: &[String], admin_comment: &[&str]) -> Result<()> {
     let job_id = format!("JobId={id}");
@@ -98,7 +101,10 @@ async fn send(
         };
     }
     let wanted = first_request.after(allowed);
-    let marked = [other_words.as_str(), &allowed.mark, &allowed.record];
+    let mut marked = vec![other_words.as_str(), &allowed.mark, &allowed.record];
+    if matches!(planned.destination, Destination::SliceAgain(_)) {
+        marked.push(NEEDS_SLICE);
+    }
     match change_request(controller, id, first_request, &wanted, &marked).await? {
         UpdateOutcome::Done => Ok(true),
         UpdateOutcome::TooLate => Ok(false),
@@ -113,13 +119,13 @@ async fn send(
 pub(super) async fn carry_out(controller: &Controller, planned: &PlannedMove) -> Result<bool> {
     let job = &planned.job;
     match &planned.destination {
-        Destination::FirstRequest(WhyBack::CannotStart) => {
+        Destination::FirstRequest(WhyBack::CannotStart { .. }) => {
             give_back(controller, planned, job, STAYS).await
         }
-        Destination::FirstRequest(_) => give_back(controller, planned, job, "").await,
-        Destination::Slice { allowed, .. } => {
+        Destination::FirstRequest(_) => give_back(controller, planned, job, GAVE_BACK).await,
+        Destination::Slice { allowed, .. } | Destination::SliceAgain(allowed) => {
             let is_elsewhere = !job.request.is_like(&planned.first_request);
-            if is_elsewhere && !give_back(controller, planned, job, "").await? {
+            if is_elsewhere && !give_back(controller, planned, job, GAVE_BACK).await? {
                 return Ok(false);
             }
             send(controller, planned, allowed).await

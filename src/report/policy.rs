@@ -115,20 +115,67 @@ pub(super) fn message(reason: Reason, decided: &DecidedWorkload) -> String {
 }
 
 /// Why a workload has no entry. None if it simply needs its whole GPU.
-fn why_left_out(decided: &DecidedWorkload) -> Option<String> {
+fn why_left_out(decided: &DecidedWorkload) -> Option<Reason> {
     let limit = decided.action.policy_limit;
     match limit.why {
-        Some(why) if limit.mode == Mode::Off => Some(message(why, decided)),
+        Some(why) if limit.mode == Mode::Off => Some(why),
         _ => why_no_slice(decided),
     }
 }
 
 /// Why the policy names no slice for a workload. None if the workload simply needs its whole GPU.
-pub(super) fn why_no_slice(decided: &DecidedWorkload) -> Option<String> {
+pub(super) fn why_no_slice(decided: &DecidedWorkload) -> Option<Reason> {
     if decided.sized.standing.ruled_out.is_some() {
-        return Some(message(Reason::Withdrawn, decided));
+        return Some(Reason::Withdrawn);
     }
-    Some(wording(decided.action.why?, decided).message())
+    decided.action.why
+}
+
+/// Says why the workload's jobs cannot get the smallest slice that would do and that the site has. None if there is no
+/// such slice, or if nothing bars the way to it.
+fn why_closed_out(decided: &DecidedWorkload) -> Option<String> {
+    let DecidedWorkload { sized, site, .. } = decided;
+    if decided.action.policy_limit.mode == Mode::Off {
+        return None;
+    }
+    let is_listed = |profile: ProfileId| {
+        site.offers_with(&sized.gpu.name, &sized.gpu[profile].name)
+            .next()
+            .is_some()
+    };
+    let would_do = |profile| sized.meets_usual_target(profile) && sized.gains_on_whole_gpu(profile);
+    let profile = sized
+        .gpu
+        .ids()
+        .find(|profile| would_do(*profile) && is_listed(*profile))?;
+    let why = if sized.is_in_service(profile, site) {
+        routes::best_route(sized, site, profile).barred?
+    } else {
+        Reason::AllOutOfService { profile }
+    };
+    Some(word(why, sized, site).fact)
+}
+
+/// Words why a workload has no entry. The Action's own reason is about the slice that would do.
+pub(super) fn as_left_out(decided: &DecidedWorkload, why: Reason) -> LeftOut {
+    let is_actions_own =
+        decided.action.why == Some(why) && decided.action.policy_limit.mode != Mode::Off;
+    let worded = if is_actions_own {
+        wording(why, decided)
+    } else {
+        word(why, &decided.sized, &decided.site)
+    };
+    let was_moved = decided.sized.standing.first_marked_at.is_some();
+    LeftOut {
+        workload: decided.advice().workload.to_string(),
+        gpu: decided.advice().gpu.to_string(),
+        why: worded.message(),
+        why_for_submitter: if was_moved {
+            Some(worded.fact)
+        } else {
+            why_closed_out(decided)
+        },
+    }
 }
 
 /// Returns how long a job takes on one size. Both figures are 0 unless the workload is sized by its length.
@@ -172,12 +219,7 @@ impl PolicyWriter<'_> {
             }
             match entry {
                 Ok(entry) => entries.extend(entry),
-                Err(why) => left_out.push(LeftOut {
-                    workload: decided.advice().workload.to_string(),
-                    gpu: decided.advice().gpu.to_string(),
-                    why,
-                    was_moved: decided.sized.standing.first_marked_at.is_some(),
-                }),
+                Err(why) => left_out.push(as_left_out(decided, why)),
             }
         }
         // These get only the space that is left.
@@ -333,15 +375,6 @@ impl PolicyWriter<'_> {
             && (action.policy_slice.is_some() || self.trial_of(decided).is_some())
     }
 
-    /// The images that a workload's pods may have. None for runs from files that name no image: any will then do.
-    fn images(&self, decided: &DecidedWorkload) -> Option<Vec<String>> {
-        let images = &decided.sized.jobs.images;
-        if images.is_empty() && self.stuck_pods == StuckPodSight::NotAsked {
-            return None;
-        }
-        Some(images.iter().map(ToString::to_string).collect())
-    }
-
     fn entry(&self, decided: &DecidedWorkload) -> PolicyEntry {
         let DecidedWorkload { sized, action, .. } = decided;
         let advice = decided.advice();
@@ -358,7 +391,9 @@ impl PolicyWriter<'_> {
             trial: self.trial_of(decided).and_then(slice),
             choices: action.open_slices.iter().filter_map(slice).collect(),
             whole: run_length(sized.candidate(sized.gpu.whole())),
-            images: self.images(decided),
+            images: sized.jobs.images.iter().map(ToString::to_string).collect(),
+            takes_any_image: sized.jobs.images.is_empty()
+                && self.stuck_pods == StuckPodSight::NotAsked,
             message: advised
                 .map(|slice| message_to_submitter(advice, slice))
                 .unwrap_or_default(),
@@ -372,17 +407,14 @@ impl PolicyWriter<'_> {
         &self,
         decided: &DecidedWorkload,
         space_used: &mut usize,
-    ) -> Result<PolicyEntry, String> {
+    ) -> Result<PolicyEntry, Reason> {
         if *space_used <= self.language.most_space() {
             let entry = self.entry(decided);
-            *space_used += self
-                .language
-                .space_of(&entry)
-                .map_err(|reason| message(reason, decided))?;
+            *space_used += self.language.space_of(&entry)?;
             if *space_used <= self.language.most_space() {
                 return Ok(entry);
             }
         }
-        Err(message(Reason::PolicyIsFull, decided))
+        Err(Reason::PolicyIsFull)
     }
 }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde::Serialize;
 
-use super::policy::{message, paused, why_no_slice};
+use super::policy::{as_left_out, message, paused, why_no_slice};
 use crate::{
     decision::{RECENT_MS, closed_slices::RecordedWaits, room::Arrival},
     model::{Period, Reason, pause::Pause, period::DAY_MS, policy::Mode, renewal::Renewal},
@@ -43,7 +43,10 @@ fn why_taken_back(decided: &DecidedWorkload, pause: Option<Pause>) -> Option<Str
     if action.policy_slice.is_some() || sized.advice.has_jobs_own_target() {
         return None;
     }
-    Some(why_no_slice(decided).unwrap_or("no slice meets its target and saves GPU time".into()))
+    match why_no_slice(decided) {
+        Some(why) => Some(as_left_out(decided, why).why),
+        None => Some("no slice meets its target and saves GPU time".into()),
+    }
 }
 
 /// What one profile's jobs really did, within a stretch of time.

@@ -166,17 +166,18 @@ fn a_model_with_a_space_in_its_name_is_marked_and_read_back() {
         format!("{HEADER}u/fit,RTX 6000D,1g.42gb,3600,0.01,900,batch,ok,,,2026-02-28\n"),
     );
     let mark = "apply_RTX-6000D_1g.42gb";
+    // A policy puts `apply` or `trial` before the rest of the mark when it moves a job.
     for scheduler in ["slurm", "kubernetes"] {
         assert!(
             desk.ok(&format!("policy runs.csv t.csv --for {scheduler}"))
-                .contains(mark),
+                .contains(mark.trim_start_matches("apply")),
             "{scheduler}"
         );
     }
-    let header = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|AllocTRES|AdminComment|JobName";
+    let header = "JobIDRaw|User|State|Submit|Start|End|ElapsedRaw|AllocTRES|AdminComment|JobName";
     desk.write(
         "sacct.txt",
-        format!("{header}\n6|u|CANCELLED|1772600000|None|0||migtune={mark}|fit\n"),
+        format!("{header}\n6|u|CANCELLED|1772600000|None|1772630000|0||migtune={mark}|fit\n"),
     );
     desk.ok("import sacct.txt --history h.db");
     let run = &desk.runs("h.db")[0];

@@ -266,7 +266,7 @@ fn a_pods_image_deadline_parallelism_and_own_target_decide_until_the_advice_expi
     }
     desk.write("runs.csv", runs).write(
         "nodes.yaml",
-        "nodes: [{name: a, gpu: A100-80GB, gpus: [{instances: [1g.10gb, 1g.10gb, 1g.10gb, 3g.40gb]}, {}]}]",
+        "nodes: [{name: a, gpu: A100-80GB, cpus: 8, gpus: [{instances: [1g.10gb, 1g.10gb, 1g.10gb, 3g.40gb]}, {}]}]",
     );
     let install = |flags: &str| {
         let policy = desk.ok(&format!(
@@ -285,7 +285,30 @@ fn a_pods_image_deadline_parallelism_and_own_target_decide_until_the_advice_expi
     let mut in_variable = template("Never");
     in_variable["spec"]["containers"][1]["env"] =
         json!([{"name": "MIGTUNE_TARGET", "value": "50min"}]);
+    let with_sidecar = |limits: Value| {
+        let mut pod = template("Never");
+        pod["spec"]["containers"][0]["resources"] = json!({"limits": limits});
+        json!({"template": pod})
+    };
     let cases = [
+        (
+            "fit",
+            with_sidecar(json!({"cpu": "500m"})),
+            SLICE,
+            "Its pods will ask for",
+        ),
+        (
+            "fit",
+            with_sidecar(json!({"cpu": 32})),
+            WHOLE,
+            "more CPUs or memory",
+        ),
+        (
+            "fit",
+            with_sidecar(json!({"rdma/ib": 1})),
+            WHOLE,
+            "other devices",
+        ),
         ("fit", json!({}), SLICE, "Its pods will ask for"),
         (
             "fit",

@@ -65,6 +65,8 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
         ("-J fit --gres=gpu:1 -t 30", advised),
         ("-J fit --gres=gpu:1 -t 120 --time-min 30", advised),
         ("-J fit --gres=gpu:1 -a 1-16", advised),
+        ("-J fit --gres=gpu:1 --threads-per-core=1", slice),
+        ("-J fit --gres=gpu:1 --sockets-per-node=2", advised),
         ("-J fit --gres=gpu:1 -w n1", advised),
         ("-J fit --gres=gpu:1 -x n1", advised),
         ("-J fit --gres=gpu:1 --exclusive", advised),
@@ -74,9 +76,9 @@ fn every_way_to_ask_for_one_gpu_is_advised_or_rewritten_and_no_other() {
             "gres:gpu:1 0",
         ),
         ("-J other --gres=gpu:1", "gres:gpu:1 0"),
-        ("-J fit --gres=gpu:2", "gres:gpu:2 0"),
-        ("-J fit --gres=gpu:1 -N2", "gres:gpu:1 0"),
-        ("-J fit --gpus-per-task=1 -n2", "gres:gpu:1 0"),
+        ("-J fit --gres=gpu:2", "gres:gpu:2 1"),
+        ("-J fit --gres=gpu:1 -N2", advised),
+        ("-J fit --gpus-per-task=1 -n2", advised),
         ("-J fit --gres=gpu:1g.5gb:1", "gres:gpu:1g.5gb:1 0"),
         ("-J fit", "0"),
     ];
@@ -129,7 +131,7 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
         learn() {{
           await sh -c '! sacct -nX -o state | grep -qE "RUNNING|PENDING" && [ "$(sacct -nX | wc -l)" = '$1' ]'
           {sacct}
-          sed -i -E '/\.batch\|/s/^(([^|]*\|){{10}})/\1gres\/gpuutil=2,/' jobs.txt
+          sed -i -E '/\.batch\|/s/^(([^|]*\|){{12}})/\1gres\/gpuutil=2,/' jobs.txt
           {BINARY} import jobs.txt --gpu A100-40GB --history h.db >/dev/null
           renew policy --history h.db --for slurm --mode apply --nodes nodes.yaml --targets t.yaml
         }}
@@ -270,7 +272,7 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
     let script = "slurm = {log_user = function() end}
         local m, tried = dofile('migtune.lua'), 0
         for _ = 1, 8000 do
-          local job = {user_name = 'u', name = 'fit', tres_per_job = 'gres/gpu=1'}
+          local job = {user_name = 'u', name = 'fit', tres_per_job = 'gres/gpu=1', script = 'x'}
           m.submit(job, {mig = {max_time = 4294967295}})
           if job.partition then tried, last = tried + 1, job end
         end
@@ -281,6 +283,6 @@ fn one_job_in_eight_is_a_trial_in_the_sites_own_spelling() {
         .run("lua5.1 t.lua");
     assert_eq!(
         printed,
-        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1 migtune-sent=NOW:small\n"
+        "true\tgres/gpu:small:1\tmig\tmigtune=trial_A100-40GB_3g.20gb migtune-was=TresPerjob=gres/gpu=1 migtune-sent=NOW:small:mig\n"
     );
 }

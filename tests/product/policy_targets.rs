@@ -191,6 +191,8 @@ fn a_partition_is_entered_only_if_its_other_rules_are_those_of_the_jobs_own() {
         ("", "AllocNodes=login9"),
         ("", "QoS=debug"),
         ("QoS=quota", ""),
+        ("DefMemPerCPU=1000", "DefMemPerCPU=8000"),
+        ("AllocNodes=login9", ""),
         ("", "DenyAccounts=physics"),
         ("", "ExclusiveUser=YES"),
         ("", "Exclusive=USER"),
@@ -211,8 +213,7 @@ fn a_partition_is_entered_only_if_its_other_rules_are_those_of_the_jobs_own() {
     }
     for (gpu_rules, mig_rules) in [
         ("QoS=quota DenyAccounts=x", "QoS=quota DenyAccounts=x"),
-        ("AllocNodes=login9", "AllocNodes=ALL LLN=YES Exclusive=NO"),
-        ("DefMemPerCPU=1000", "DefMemPerCPU=8000"),
+        ("", "AllocNodes=ALL LLN=YES Exclusive=NO"),
     ] {
         assert_eq!(
             type_after(&site(&[], gpu_rules, mig_rules), ""),
@@ -227,12 +228,28 @@ fn a_job_that_is_passed_over_is_told_why_and_gets_a_line_only_if_that_would_work
     let module = module(&site(&[], "", "AllowAccounts=lab"), "");
     for (fields, why, gets_line) in [
         ("time_limit = 60", "its time limit would be 1h", false),
-        ("time_limit = 5000", "allows only 72h", false),
+        ("time_limit = 5000", "may not replace", false),
         ("account = 'other'", "not open to it", false),
         ("min_cpus = 128", "more CPUs or memory", false),
         ("features = 'nvlink'", "its constraint", false),
         ("req_nodes = 'gpu01'", "names or excludes nodes", false),
         ("partition = 'gpu,secret'", "may not replace", false),
+        ("pn_min_cpus = 128", "more CPUs or memory", false),
+        ("pn_min_tmp_disk = 500", "a disk", false),
+        ("cores_per_socket = 12", "a layout of CPUs", false),
+        ("tres_per_job = 'gres/nvme:1'", "another GRES", false),
+        (
+            "script = '#SBATCH --deadline=now+1hour'",
+            "a deadline",
+            false,
+        ),
+        ("num_tasks = 2", "may need more than one", false),
+        (
+            "script = '#!/bin/sh\\n# This job was submitted through scrontab'",
+            "scrontab",
+            true,
+        ),
+        ("script = false", "salloc or srun", true),
         ("array_inx = '1-16'", "an array's tasks", true),
         ("script = 'srun --gres=gpu:a100:1 x'", "a step of it", true),
     ] {
@@ -241,6 +258,26 @@ fn a_job_that_is_passed_over_is_told_why_and_gets_a_line_only_if_that_would_work
         assert!(said.contains(why), "{said}");
         assert_eq!(said.contains("--gres=gpu:3g.40gb:1"), gets_line, "{said}");
     }
+}
+
+#[test]
+fn a_job_is_told_of_a_slice_that_is_closed_to_its_whole_workload() {
+    let (gres_type, said) = submit_to(&module(&site(&[], "", "AllowAccounts=physics"), ""), "");
+    assert_eq!(gres_type, "a100");
+    assert!(
+        said.contains("this job keeps its request, because"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_marked_job_that_its_owner_moved_to_a_whole_gpu_does_not_count_as_the_policys() {
+    let moved_away = SweepJob {
+        state: "FAILED",
+        gres_type: "a100",
+        ..ON_SLICE
+    };
+    assert_eq!(type_after(&site(&[moved_away], "", ""), ""), "3g.40gb");
 }
 
 #[test]

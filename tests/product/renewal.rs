@@ -24,6 +24,15 @@ fn known_history(seconds: i64, sm_active: f64) -> String {
     runs
 }
 
+/// A light hour-long history for `known`, and for `known1` to `known6`. The real jobs take seconds, which would soon
+/// change the advice, so a test gives each of its cases another of these workloads.
+fn seven_histories() -> String {
+    let history = known_history(3600, 0.005);
+    let (_, runs) = history.split_once('\n').unwrap();
+    let others = (1..=6).map(|number| runs.replace("known", &format!("known{number}")));
+    others.fold(history.clone(), |all, more| all + &more)
+}
+
 /// The lines that `script` prints on a site with so many whole GPUs, and these slices.
 fn on_site(desk: &Desk, whole_gpus: usize, slices: &[(&str, usize)], script: &str) -> Vec<String> {
     let devices = desk.path("gpu").display().to_string();
@@ -46,7 +55,7 @@ fn on_site(desk: &Desk, whole_gpus: usize, slices: &[(&str, usize)], script: &st
         .write("job_submit.lua", calling);
     // The nodes without GPUs take the listing past 64 KiB.
     let settings = format!(
-        "JobSubmitPlugins=lua\nGresTypes=gpu\nDefMemPerCPU=100\nAccountingStorageTRES={tracked}\n\
+        "JobSubmitPlugins=lua\nGresTypes=gpu\nDefMemPerCPU=100\nAccountingStorageEnforce=limits\nAccountingStorageTRES={tracked}\n\
          SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2\n\
          NodeName=whole Port=7001 CPUs=16 RealMemory=16000 Features=a100-80gb Gres=gpu:a100:{whole_gpus}\n\
          NodeName=cut Port=7002 CPUs=16 RealMemory=16000 Features=a100-80gb Gres={}\n\
@@ -145,9 +154,10 @@ fn no_task_is_left_unable_to_start() {
         renew
         for how in 'kill 1' 'kill 2' 'half 2' 'half-and-kill 2' 'start 1' 'start 2'; do
           blocker=$(submit 200 -J blocker); await is_running $blocker
-          id=$(submit 2 -J known -a 1-3)
-          echo $how >how
+          id=$(submit 2 -J known$((++case)) -a 1-3)
+          echo $how | tee -a moves.log >how
           status=0; (PATH=$PWD/shims:$PATH renew >>moves.log) 2>/dev/null || status=$?
+          read -r _ updates_left <how; ((updates_left <= 0)) || echo "the renewal was not interrupted"
           rm how
           renew >>moves.log
           scancel $blocker 2>/dev/null
@@ -158,7 +168,7 @@ fn no_task_is_left_unable_to_start() {
     "#;
     let desk = Desk::new();
     std::fs::create_dir(desk.path("shims")).unwrap();
-    desk.write("runs.csv", known_history(3600, 0.005))
+    desk.write("runs.csv", seven_histories())
         .write("shims/scontrol", interrupter);
     assert_eq!(
         on_site(&desk, 1, &[("1g.10gb", 3)], script),
@@ -169,12 +179,15 @@ fn no_task_is_left_unable_to_start() {
             "half-and-kill 2: 137, 3 COMPLETED",
             "start 1: 0, 3 COMPLETED",
             "start 2: 0, 3 COMPLETED",
-        ]
+        ],
+        "{}{}",
+        desk.read("moves.log"),
+        desk.read("renew.log")
     );
     let runs = desk.runs("migtune.db");
     let real = runs
         .iter()
-        .filter(|run| run["workload"] == "root/known" && !run["job_id"].is_empty());
+        .filter(|run| run["workload"].starts_with("root/known") && !run["job_id"].is_empty());
     assert_eq!(real.clone().count(), 18);
     for run in real {
         assert_eq!(
@@ -232,6 +245,8 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
         MIGTUNE_WORKLOAD=other submit 1 -J known -a 1-2 >/dev/null
         submit 1 -J known -a 1-2 -t 30 >/dev/null
         submit 1 -J known -a 1-2 -w whole >/dev/null
+        submit 1 -J known -a 1-2 -x cut >/dev/null
+        submit 1 -J known -a 1-2 --deadline=now+1day >/dev/null
         submit 1 -J known -a 1-2 --exclusive >/dev/null
         submit 1 -J known -a 1-2 --hold >/dev/null
         sbatch -Q -J known -a 1-2 --gres=gpu:a100:1 --wrap 'srun --gres=gpu:a100:1 true' 2>>said
@@ -239,12 +254,10 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
         scancel -n known
 
         for flags in --gpus=1 '--gpus-per-task=1 -n1' '--gres=gpu:1 -N1 -n2'; do
-          id=$(sbatch --parsable -J known -t 300 -a 1-1 $flags --wrap 'srun true' 2>>said)
+          id=$(sbatch --parsable -J known$((++case)) -t 300 -a 1-1 $flags --wrap 'srun true' 2>>said)
           finish $id renew; completed_in $id
         done
-        migtune history prune --history migtune.db --workload root/known --before 1s --forget >/dev/null
-        migtune import runs.csv --history migtune.db >/dev/null
-        id=$(submit 300 -J known -a 1-9%1); renew | why; scancel $id; finish $id true
+        id=$(submit 300 -J known4 -a 1-9%1); renew | why; scancel $id; finish $id true
 
         scontrol update NodeName=cut State=DRAIN Reason=broken
         id=$(submit 1 -J known); asks $id
@@ -268,7 +281,7 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
         asks $(submit 1 -J known --hold)
     "#;
     let desk = Desk::new();
-    desk.write("runs.csv", known_history(3600, 0.005));
+    desk.write("runs.csv", seven_histories());
     assert_eq!(
         on_site(&desk, 1, &[("1g.10gb", 2)], script),
         [
@@ -284,7 +297,7 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
             "1 its first request starts sooner",
             "1 gpu|COMPLETED",
             "1 mig 1g.10gb:1",
-            "From its next renewal, the policy is paused for the account root. That covers 3 known workloads.",
+            "From its next renewal, the policy is paused for the account root. That covers 9 known workloads.",
             "1 the policy no longer gives it its slice",
             "1 gpu a100:1",
             "1 mig 1g.10gb:1",
@@ -294,6 +307,63 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
             r#""is_in_force":false"#,
             "error: the policy only advises, for want of the jobs: sacct ended with exit status: 1: no slurmdbd",
             "1 gpu a100:1",
+        ],
+        "{}",
+        desk.read("said")
+    );
+}
+
+#[test]
+#[ignore = "needs root, and Debian 13 with Slurm under target/tools"]
+fn a_limit_on_either_size_strands_no_job() {
+    let script = r#"
+        why() { sed 's/.*: //'; }
+        is_limited() { squeue -h -j $1 -o %r | grep GRES; }
+        limit() { sacctmgr -i modify user root set "$@" >/dev/null; }
+        hog() { hog=$(sbatch --parsable -p mig --gres=gpu:1g.10gb:1 -t 200 --wrap 'sleep 300'); await is_running $hog; }
+        scontrol update PartitionName=gpu MaxTime=120; scontrol update PartitionName=mig DefaultTime=240
+        renew; hog
+        id=$(sbatch --parsable -J known1 --gres=gpu:a100:1 --wrap 'sleep 1' 2>>said)
+        renew | why; finish $id true; completed_in $id
+
+        limit GrpTRES=gres/gpu:a100=0
+        id=$(submit 1 -J known2 -t 120)
+        renew | why; await is_limited $id
+        renew | why; renew | why
+        scancel $hog; finish $id true; completed_in $id
+
+        limit GrpTRES=gres/gpu:a100=-1
+        sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=0 Flags=DenyOnLimit >/dev/null
+        renew; id=$(submit 1 -J known3 -t 120); finish $id true; completed_in $id
+        sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=-1 Flags-=DenyOnLimit >/dev/null
+
+        scontrol update PartitionName=mig DefaultTime=1
+        blocker=$(submit 300 -J blocker -t 120); await is_running $blocker
+        id=$(sbatch --parsable -J known4 -a 1-1 --gres=gpu:a100:1 --wrap 'sleep 1' 2>>said)
+        finish $id renew; sacct -nXP -j $id -o partition,timelimit
+        scancel $blocker; finish $blocker true
+
+        limit GrpTRESRunMins=gres/gpu:1g.10gb=1
+        id=$(submit 1 -J known -t 120); await is_limited $id
+        renew | why; finish $id true; completed_in $id
+        curl -s 127.0.0.1:9480/policy-status | grep -o '"jobs_stuck":[0-9]*\|it is withdrawn'
+    "#;
+    let desk = Desk::new();
+    desk.write("runs.csv", seven_histories());
+    assert_eq!(
+        on_site(&desk, 1, &[("1g.10gb", 1)], script),
+        [
+            "its first request starts sooner",
+            "1 gpu|COMPLETED",
+            "its first request starts sooner",
+            "it cannot start with its first request",
+            "1 mig|COMPLETED",
+            "1 gpu|COMPLETED",
+            "mig|02:00:00",
+            "a limit or something unknown keeps it off its slice",
+            "1 gpu|COMPLETED",
+            "it is withdrawn",
+            r#""jobs_stuck":1"#,
         ],
         "{}",
         desk.read("said")

@@ -130,10 +130,13 @@ fn the_api_describes_its_routes_and_parameters() {
         [
             "/clear-failures",
             "/healthz",
+            "/pauses",
             "/plan",
             "/policy",
+            "/policy-status",
             "/readyz",
             "/recommend",
+            "/renewals",
             "/runs",
             "/site",
             "/usage",

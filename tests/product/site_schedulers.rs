@@ -191,7 +191,8 @@ fn each_form_of_request_starts_on_a_whole_gpu_once_it_is_given_back() {
     let script = r#"
         salloc -A cs -t 120 -J brief --gpus=a100:1 srun sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         srun -A cs -t 120 -J brief --gres=gpu:a100:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
-        srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_NODELIST' 2>said
+        srun -A cs -t 120 -J brief --gres=gpu:1 sh -c 'echo $SLURM_JOB_PARTITION' 2>said
+        srun -A cs -t 120 -J brief --gres=gpu:1 --comment=migtune=apply sh -c 'echo $SLURM_JOB_NODELIST' 2>said
         scontrol update NodeName=am State=DRAIN Reason=broken
         id=$(sbatch --parsable -A cs -t 120 -J brief --gres=gpu:a100:1 --wrap 'srun true' 2>said)
         untyped=$(sbatch --parsable -A cs -t 120 -J brief --gpus=1 --wrap 'srun true' 2>said)
@@ -200,7 +201,7 @@ fn each_form_of_request_starts_on_a_whole_gpu_once_it_is_given_back() {
         ran_on $id; ran_on $untyped | tr h a
     "#;
     let (_desk, printed) = on_slurm(Release::Newer, &format!("{SERVE}{script}"));
-    assert_eq!(printed, "a1\na1\nam\nshort\nshort\n2\na1\na1\n");
+    assert_eq!(printed, "a1\na1\ngpu\nam\nshort\nshort\n2\na1\na1\n");
 }
 
 #[test]

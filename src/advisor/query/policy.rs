@@ -106,7 +106,7 @@ impl PauseQuery {
     pub fn pause(self) -> Pause {
         let (scope, name) = match (self.user, self.account, self.workload) {
             (Some(user), _, _) => (PauseScope::User, user),
-            (_, Some(account), _) => (PauseScope::Account, account),
+            (_, Some(account), _) => (PauseScope::Account, account.to_lowercase()),
             (_, _, Some(workload)) => (PauseScope::Workload, workload),
             (None, None, None) => (PauseScope::All, String::new()),
         };

@@ -114,9 +114,10 @@ fn slice_list<'a>(slices: impl IntoIterator<Item = &'a PolicySlice>, gpu: &str) 
 
 /// Returns an entry as a record of eight fields. `*` stands for any image.
 fn entry_record(entry: &PolicyEntry) -> AdviceRecord {
-    let images = match &entry.images {
-        Some(images) => comma_list(images.iter().cloned()),
-        None => "*".into(),
+    let images = if entry.takes_any_image {
+        "*".into()
+    } else {
+        comma_list(entry.images.iter().cloned())
     };
     let fields = [
         entry.mode.name().into(),

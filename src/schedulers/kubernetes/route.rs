@@ -57,6 +57,11 @@ fn unlisted(ask: &Ask) -> Route {
         } else {
             resource(profile)
         },
+        limits: Partition {
+            max_cpus: ask.offer.and_then(|offer| offer.cpus),
+            max_memory_mib: ask.offer.and_then(|offer| offer.host_memory_mib),
+            ..Partition::default()
+        },
         ..Route::default()
     };
     if is_single || is_on_other_models || (ask.names_model && !ask.site.is_known()) {

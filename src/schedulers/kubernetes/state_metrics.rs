@@ -266,6 +266,9 @@ fn learn_labels(job: &mut JobFacts, series: &Series, context: SourceContext) {
     if series.pod_label("migtune/policy") == Some(OPTED_OUT) {
         job.policy.get_or_insert(OPTED_OUT.into());
     }
+    if let Some(text) = series.pod_label("migtune/target") {
+        job.target_s = units::time_span(text).ok();
+    }
     let kueues_limit = series.pod_label("kueue.x-k8s.io/max-exec-time-seconds");
     limit_to(job, kueues_limit.and_then(|text| text.parse().ok()));
     let by_tools = CONVENTIONS.label(job.name.clone(), |label| {

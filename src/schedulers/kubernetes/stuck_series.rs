@@ -63,7 +63,7 @@ pub(crate) fn query(seconds: u64) -> String {
         "group by ({POD}) (kube_pod_container_resource_limits{of_slice} or kube_pod_container_resource_requests{of_slice})"
     );
     let maybe_moved = format!(
-        "(group by ({POD}, label_migtune_applied) ({MARKED}) or ({on_slice} unless on () {MARKED}))"
+        "(group by ({POD}, label_migtune_applied) ({MARKED}) or ({on_slice} unless on (cluster) {MARKED}))"
     );
     let created = format!("max by ({POD}) (kube_pod_created)");
     format!(

@@ -1,6 +1,6 @@
 //! The words about migtune in a job's AdminComment, which its owner cannot set, and in its Comment.
 //!
-//! The Lua module writes them. This module knows no table that they are printed in.
+//! The Lua module and the renewal write them. This module knows no table that they are printed in.
 
 use crate::{formats::units, model::policy::PolicyMark};
 
@@ -8,6 +8,8 @@ use crate::{formats::units, model::policy::PolicyMark};
 pub(crate) const MARK: &str = "migtune=";
 /// Stands before the job's own target, in seconds.
 pub(crate) const TARGET: &str = "migtune-target=";
+/// Left by a renewal on a job that could not start on its slice. No renewal sends that job to a slice again.
+pub(crate) const STAYS: &str = "migtune-stays";
 pub(crate) const OPT_OUT: &str = "migtune=off";
 
 /// What follows `prefix` in each word of a comment that has it.

@@ -11,7 +11,7 @@ pub(crate) mod mapping;
 pub(crate) mod marks;
 pub(crate) mod partition_rules;
 mod partitions;
-mod policy;
+pub(crate) mod policy;
 pub(crate) mod process;
 mod route;
 pub(crate) mod sacct;

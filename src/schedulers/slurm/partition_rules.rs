@@ -74,30 +74,14 @@ pub(super) fn is_other_rule(key: &str, value: &str) -> bool {
     !is_off && !CHECKED.contains(&key) && !HARMLESS.contains(&key)
 }
 
-/// Whether a job loses nothing when a rule's value changes from `own` to `new`. None stands for a rule that is not set.
-fn is_safe_change(key: &str, own: Option<&String>, new: Option<&String>) -> bool {
-    if own == new {
-        return true;
-    }
-    let mib = |value: Option<&String>| value?.parse::<u64>().ok();
-    match key {
-        // These only keep jobs out, so it is safe to leave them behind.
-        "AllocNodes" | "DenyAccounts" | "DisableRootJobs" | "MaxCPUsPerSocket" => new.is_none(),
-        "DefMemPerCPU" | "DefMemPerNode" => match (mib(own), mib(new)) {
-            (Some(own_mib), Some(new_mib)) => new_mib >= own_mib,
-            _ => false,
-        },
-        _ => false,
-    }
-}
-
 /// Returns the first rule by which `new` differs from a job's `own` partition in a way that migtune cannot judge. A
-/// partition that is not listed is taken to have no rules.
+/// partition that is not listed is taken to have no rules. Even leaving a rule behind counts: the job would escape it, and
+/// might not start once its request is given back.
 pub(super) fn unjudged_difference(own: Option<&Partition>, new: &Partition) -> Option<Reason> {
     let own_keys = own.into_iter().flat_map(|own| own.other_rules.keys());
     let differing = new.other_rules.keys().chain(own_keys).find(|key| {
         let own_value = own.and_then(|own| own.other_rules.get(*key));
-        !is_safe_change(key, own_value, new.other_rules.get(*key))
+        own_value != new.other_rules.get(*key)
     })?;
     let key = NAMED.into_iter().find(|named| named == differing);
     Some(Reason::PartitionHasOtherRule { key })

@@ -224,15 +224,9 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
     let left_out = policy
         .left_out
         .iter()
-        .filter(|left_out| left_out.was_moved)
+        .filter_map(|left_out| Some((&left_out.workload, left_out.why_for_submitter.as_ref()?)))
         .take(MOST_LEFT_OUT)
-        .map(|left_out| {
-            format!(
-                "  [{}] = {},\n",
-                quoted(&left_out.workload),
-                quoted(&left_out.why)
-            )
-        })
+        .map(|(workload, why)| format!("  [{}] = {},\n", quoted(workload), quoted(why)))
         .join("");
     let locals = [
         ("EXPIRES_AT", policy.expires_at.to_string()),
@@ -246,6 +240,7 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
             default.map_or("nil".into(), |(name, _)| quoted(name)),
         ),
         ("PAUSED_ACCOUNTS", lua_set(&policy.paused_accounts)),
+        ("ZERO_LIMITS", lua_set([])),
         ("STAMPS", format!("{{\n{stamps}}}")),
         ("TOOLS", format!("{{\n{tools}}}")),
         ("ROUTES", format!("{{\n{routes}}}")),
@@ -264,6 +259,12 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
         policy.mode.name(),
         include_str!("lua/policy.lua")
     )
+}
+
+/// Returns `module` with the GPU types that the accounting database forbids, which only a renewal can ask.
+pub(crate) fn with_zero_limits(module: &str, limits: &[String]) -> String {
+    let line = |set: String| format!("\nlocal ZERO_LIMITS = {set}\n");
+    module.replacen(&line(lua_set([])), &line(lua_set(limits)), 1)
 }
 
 /// Writes a Lua expression whose value is what a file of Lua returns.

@@ -175,12 +175,13 @@ fn is_disrupted(row: &SacctRow) -> bool {
     states::is_disruption(state)
 }
 
-/// Returns the run of a job that a policy sent to a slice, and that has waited too long or ended without a start. None
+/// Returns the run of a job that a policy sent to a slice, and that cannot start there or ended without a start. None
 /// for a job without a policy's mark or a time of submission, for one that may yet start, and for a disrupted one.
 pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) -> Option<Run> {
     let mark = mark(row)?;
     let submitted_at = time(row.get("submit")?).ok()?;
-    let may_yet_start = row.get("state") == Some("PENDING") && !has_waited_long(row);
+    let is_given_up = comment(row, "admincomment").contains(marks::STAYS) || has_waited_long(row);
+    let may_yet_start = row.get("state") == Some("PENDING") && !is_given_up;
     if may_yet_start || is_disrupted(row) {
         return None;
     }
@@ -241,6 +242,8 @@ fn run_of_job(
     let device = devices
         .device(&clues, context)
         .map_err(|cause| ColumnFault::new("alloctres", cause))?;
+    // A job's owner may have changed the request again, and cannot take the mark off.
+    let mark = mark.filter(|mark| device.profile == UNKNOWN || device.profile == mark.profile());
     let text = |column| row.get(column).map(|text| bounded(text).into());
     let duration_s = seconds_at_work(row, started_at)?;
     let state = row.get("state");

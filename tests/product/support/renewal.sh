@@ -2,6 +2,7 @@
 # Starts a site for `migtune renew`, inside slurm.sh: the node `whole` in the partition gpu, and `cut` in mig. The GPUs are
 # /dev/null under other names, and every reading in runs.csv is made up. Source it with $MIGTUNE set to the binary.
 PATH=$(dirname "$MIGTUNE"):$PATH
+trap '(($? == 0)) || tail renew.log moves.log said >&2' EXIT
 export MIGTUNE_TOKEN_FILE=$PWD/token
 for n in $(seq 0 15); do mknod "gpu$n" c 1 3; done
 for node in whole cut; do slurmd -D -N $node &>"slurmd-$node.log" & done

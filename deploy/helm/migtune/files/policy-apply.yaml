@@ -58,9 +58,16 @@ spec:
         object.kind == 'Pod' ? object : object.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template
     - name: tags
       expression: "[variables.pod.?metadata.?labels.orValue({}), variables.pod.?metadata.?annotations.orValue({})]"
+    - name: containers
+      expression: "variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])"
+    # The CPUs and the bytes of all containers together, which is no less than the pod needs. A limit stands in for a request.
+    - name: podSize
+      expression: >-
+        ['cpu', 'memory'].map(name, variables.containers.map(c, quantity(string(
+        c.?resources.?requests[name].orValue(c.?resources.?limits[name].orValue('0')))).asApproximateFloat()).sum())
     - name: askers
       expression: >-
-        (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).filter(c,
+        variables.containers.filter(c,
         c.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/')))
     - name: isAdvised
       expression: >-
@@ -126,9 +133,11 @@ spec:
         : variables.parallelism > int(s.instances) ? 'it runs more pods at once than there are such slices'
         : !variables.pod.spec.?nodeSelector.orValue({}).all(key, [key + '=' + variables.pod.spec.nodeSelector[key]]
         .all(label, label in s.labels.split(',') || s.selector.startsWith(label + '-MIG-'))) ? 'it selects other nodes'
-        : ![['cpu', s.millicores, 'm'], ['memory', s.mib, 'Mi']].all(most, most[1] == '0'
-        || !quantity(string(variables.askers[0].resources.?requests[most[0]].orValue('0'))).isGreaterThan(quantity(most[1] + most[2])))
-        ? 'it asks for more CPUs or memory than those nodes have' : '')
+        : s.millicores != '0' && variables.podSize[0] * 1000.0 > double(s.millicores)
+        || s.mib != '0' && variables.podSize[1] > double(s.mib) * 1048576.0 ? 'it asks for more CPUs or memory than those nodes have'
+        : size(variables.pod.spec.?resourceClaims.orValue([])) > 0 || variables.containers.exists(c,
+        c.?resources.?limits.orValue({}).exists(name, name.matches('/|^hugepages-') && name != 'nvidia.com/gpu'))
+        ? 'it asks for other devices, which those nodes may lack' : '')
     - name: openSlices
       expression: "variables.slices.filter(s, variables.obstacles[variables.slices.map(each, each.mark).indexOf(s.mark)] == '')"
     - name: message

@@ -127,13 +127,38 @@ local function chooses_its_nodes(job)
   return (job.req_nodes or job.exc_nodes or job.reservation or job.shared == EXCLUSIVE) and true or false
 end
 
---- Whether the job has a step that would ask for its old type again. Only sbatch sends a script and an environment, so a
---- typed request from salloc or srun may have such a step.
+--- At submission, slurmctld does not show a deadline, so only one in the script can be seen.
 ---@param job table
----@param request table
 ---@return boolean
-local function may_ask_again(job, request)
-  local script = job.script or ""
+local function has_deadline(job)
+  return job.deadline ~= nil or (job.script or ""):find("#SBATCH[^\n]*%-%-deadline") ~= nil
+end
+
+--- Whether the job asks its node for something that migtune does not know of the slices' nodes.
+---@param job table
+---@return boolean
+local function needs_more_of_its_node(job)
+  for _, field in ipairs({ "sockets_per_node", "cores_per_socket", "threads_per_core", "ntasks_per_socket" }) do
+    -- 65535 stands for no limit.
+    if (given(job[field]) or 1) > 1 and job[field] ~= 65535 then
+      return true
+    end
+  end
+  for _, field in ipairs(FIELDS) do
+    for name in (job[field] or ""):gmatch("gres[:/]([^:=,]+)") do
+      if name ~= "gpu" then
+        return true
+      end
+    end
+  end
+  return (given(job.pn_min_tmp_disk) or 0) > 0
+end
+
+--- Whether the job's script has a step that would ask for its old type again.
+---@param job table
+---@return boolean
+local function may_ask_again(job)
+  local script = job.script
   for _, option in ipairs({ "%-%-gres", "%-%-gpus", "%s%-G", "%-%-tres%-per" }) do
     if script:find("srun.*" .. option) then
       return true
@@ -144,7 +169,28 @@ local function may_ask_again(job, request)
       return true
     end
   end
-  return not job.script and request.kind ~= ""
+  return false
+end
+
+--- Returns why the job's request must stay as its owner wrote it, or nil if it need not. Only sbatch sends a script and an
+--- environment. Without those, a step's request and a target in MIGTUNE_TARGET cannot be seen.
+---@param job table
+---@param request table
+---@return string|nil
+local function why_fixed(job, request)
+  if not job.script then
+    if request.kind == "" and #wishes(job) > 0 then
+      return nil
+    end
+    return "migtune cannot see the steps or the environment of salloc or srun"
+  end
+  if job.script:find("# This job was submitted through scrontab", 1, true) then
+    return "a job from scrontab could not be given its request back"
+  end
+  if may_ask_again(job) then
+    return "a step of it may ask for its first GPU type again"
+  end
+  return nil
 end
 
 --- The names of the partitions to which the job is submitted, with commas. It is nil if that cannot be told.
@@ -162,6 +208,8 @@ return {
   has_wish = has_wish,
   target_text = target_text,
   chooses_its_nodes = chooses_its_nodes,
-  may_ask_again = may_ask_again,
+  has_deadline = has_deadline,
+  needs_more_of_its_node = needs_more_of_its_node,
+  why_fixed = why_fixed,
   partitions_of = partitions_of,
 }

@@ -1,5 +1,5 @@
 -- Finds why Slurm would refuse a job on a slice, never start it there, or end it at its time limit.
--- `policy.rs` puts JOB and DURATION before this.
+-- `policy.rs` puts ZERO_LIMITS, JOB and DURATION before this.
 
 local given = JOB.given
 
@@ -25,12 +25,34 @@ end
 ---@param partitions table|nil
 ---@return boolean
 local function has_unchecked_request(job, route, partitions)
-  for name in (job.partition or ""):gmatch("[^,]+") do
-    if partitions and not partitions[name] then
+  for name in (partitions and JOB.partitions_of(job) or ""):gmatch("[^,]+") do
+    local own = partitions and partitions[name]
+    if not own or (given(job.time_limit) or 0) > own.max_time then
       return true
     end
   end
   return route.qos ~= nil and job.qos ~= nil and job.qos ~= job.default_qos and job.qos ~= route.qos
+end
+
+--- Whether the job's QOS, that of the slice's partition, or its association allows no such slice.
+---@param job table
+---@param route table
+---@param partitions table|nil
+---@return boolean
+local function is_forbidden(job, route, partitions)
+  local account, partition = job.account or job.default_account or "", partitions and partitions[route.partition or ""]
+  local holders = {
+    "qos " .. (route.qos or job.qos or job.default_qos or "normal"),
+    "qos " .. (partition and partition.qos or ""),
+    "association " .. account .. " ",
+    "association " .. account .. " " .. job.user_name,
+  }
+  for _, holder in ipairs(holders) do
+    if ZERO_LIMITS[(holder .. " " .. route.gres):lower()] or ZERO_LIMITS[holder:lower() .. " *"] then
+      return true
+    end
+  end
+  return false
 end
 
 --- The move was judged from one partition, and the new one must take the job's account and QOS.
@@ -46,10 +68,14 @@ local function why_kept_out(job, route, partitions)
     return "it is not submitted to the partition " .. route.from .. ", as its workload's jobs were"
   end
   if has_unchecked_request(job, route, partitions) then
-    return "it names a partition or a QOS that migtune may not replace"
+    return "it asks for a partition, a QOS or a time there that migtune may not replace"
   end
   if not route.qos and not admits(route.qos_names, job.qos or job.default_qos) then
     return "the slice's partition does not take its QOS"
+  end
+  -- Only newer releases say which QOS the job's owner has.
+  if route.qos and job.assoc_qos and not ("," .. job.assoc_qos .. ","):find("," .. route.qos .. ",", 1, true) then
+    return "its owner lacks the QOS that the slice's partition needs"
   end
   local is_hidden = route.partition and partitions and not partitions[route.partition]
   if is_hidden or route.is_for_groups or not admits(route.accounts, job.account or job.default_account) then
@@ -81,10 +107,31 @@ end
 ---@return boolean
 local function fits_the_node(job, route)
   local of_tasks = (given(job.cpus_per_task) or 1) * (given(job.num_tasks) or given(job.ntasks_per_node) or 1)
-  local cpus = math.max(of_tasks, given(job.min_cpus) or 1, per_gpu(job.cpus_per_tres))
+  local cpus = math.max(of_tasks, given(job.min_cpus) or 1, given(job.pn_min_cpus) or 1, per_gpu(job.cpus_per_tres))
   local mib = math.max(job.min_mem_per_node or 0, cpus * (job.min_mem_per_cpu or 0), per_gpu(job.mem_per_tres))
   cpus = math.max(cpus, route.mib_per_cpu and mib / route.mib_per_cpu or 0)
   return cpus <= (route.cpus or cpus) and mib <= (route.mib or mib)
+end
+
+--- The time limit, in minutes, that a job is to have on a slice, or nil if that is not known. One that gave none gets the
+--- default of the slice's partition, but no more than it would have had, so that its first request can be given back.
+---@param job table
+---@param route table
+---@param partitions table|nil
+---@return number|nil
+local function time_limit_on(job, route, partitions)
+  local minutes = given(job.time_limit)
+  if minutes or not partitions then
+    return minutes
+  end
+  for name in ((route.partition or "") .. "," .. (JOB.partitions_of(job) or "")):gmatch("[^,]+") do
+    local partition = partitions[name]
+    if partition then
+      local default = given(partition.default_time) or partition.max_time
+      minutes = math.min(minutes or default, default)
+    end
+  end
+  return minutes
 end
 
 ---@param job table
@@ -92,11 +139,10 @@ end
 ---@param partitions table|nil
 ---@return string|nil
 local function why_out_of_time(job, slice, partitions)
-  local minutes, most = given(job.time_limit), slice.route.minutes
+  local minutes, most = time_limit_on(job, slice.route, partitions), slice.route.minutes
   local partition = partitions and partitions[slice.route.partition or ""]
   if partition then
     most = math.min(most or partition.max_time, partition.max_time)
-    minutes = minutes or given(partition.default_time) or most
   end
   if minutes and most and minutes > most then
     return "the slice's partition allows only " .. DURATION.show(60 * most)
@@ -123,6 +169,15 @@ local function first_obstacle(job, slice, partitions)
   if JOB.chooses_its_nodes(job) then
     return "it names or excludes nodes, has a reservation, or wants a whole node"
   end
+  if JOB.has_deadline(job) then
+    return "it has a deadline, which it could miss while it waits for a slice"
+  end
+  if JOB.needs_more_of_its_node(job) then
+    return "it asks for a disk, another GRES or a layout of CPUs that the slice's nodes may lack"
+  end
+  if is_forbidden(job, route, partitions) then
+    return "its QOS or its association allows no such slice"
+  end
   if not has_its_features(job, route) then
     return "the slice's nodes may not meet its constraint"
   end
@@ -132,4 +187,4 @@ local function first_obstacle(job, slice, partitions)
   return why_kept_out(job, route, partitions) or why_out_of_time(job, slice, partitions)
 end
 
-return { first = first_obstacle }
+return { first = first_obstacle, time_limit_on = time_limit_on }

@@ -2,6 +2,7 @@
 -- `policy.rs` puts the other files of this folder, and the names in capitals, before this.
 
 local OPT_OUT = "To keep a whole GPU, add --comment=migtune=off"
+local NO_TIME_LIMIT = 4294967295
 
 --- Returns the sizes that have this role in an entry, smallest first. Only a slice has a route.
 ---@param entry table
@@ -62,7 +63,8 @@ local function slices_on_time(entry, target_s)
   return found
 end
 
---- Returns why the job's request may not be changed for it, or nil if it may. The reason is "" where that is the mode.
+--- Returns why the job's request may not be changed for it, or nil if it may.
+--- A policy that only advises gives no reason, and the result is then "".
 ---@param job table
 ---@param request table
 ---@param entry table
@@ -77,10 +79,7 @@ local function why_only_advised(job, request, entry)
   if PAUSED_ACCOUNTS[(job.account or job.default_account or ""):lower()] then
     return "the operator has paused the policy for its account"
   end
-  if JOB.may_ask_again(job, request) then
-    return "a step of it may ask for its first GPU type again"
-  end
-  return nil
+  return JOB.why_fixed(job, request)
 end
 
 local draw = os.time() % 2147483646 + 1
@@ -121,6 +120,7 @@ local function move_to(job, request, slice)
   for item in job[request.field]:gmatch("[^,]+") do
     table.insert(items, item == request.item and request.prefix .. ":" .. route.gres .. ":1" or item)
   end
+  local sent = string.format("%d:%s:%s", os.time(), route.gres, route.partition or "")
   local is_trial = slice.roles == "trial"
   return {
     field = request.field,
@@ -129,9 +129,8 @@ local function move_to(job, request, slice)
     qos = route.qos,
     features = route.features and (job.features and job.features .. "&" or "") .. route.features,
     mark = "migtune=" .. (is_trial and "trial" or "apply") .. route.mark,
-    record = string.format("migtune-was=%s migtune-sent=%d:%s", first_request(job, request, route), os.time(), route.gres),
-    gres = route.gres,
-    is_trial = is_trial,
+    record = "migtune-was=" .. first_request(job, request, route) .. " migtune-sent=" .. sent,
+    is_only_at_submission = is_trial or route.qos ~= nil,
     expected_s = slice.expected_s,
     bound_s = slice.bound_s,
   }
@@ -144,8 +143,14 @@ local function add_admin_comment(job, words)
 end
 
 ---@param job table
----@param move table
-local function rewrite(job, move)
+---@param request table
+---@param slice table
+---@param partitions table|nil
+local function rewrite(job, request, slice, partitions)
+  local move, minutes = move_to(job, request, slice), OBSTACLES.time_limit_on(job, slice.route, partitions)
+  if minutes and minutes < NO_TIME_LIMIT then
+    job.time_limit = minutes
+  end
   add_admin_comment(job, move.mark .. " " .. move.record)
   job[move.field] = move.tres
   for _, field in ipairs({ "partition", "qos", "features" }) do
@@ -208,7 +213,7 @@ local function try_smaller_slice(job, request, entry, partitions)
   if not is_drawn_for_trial() then
     return nil
   end
-  rewrite(job, move_to(job, request, trial))
+  rewrite(job, request, trial, partitions)
   return "this run is a trial of a smaller slice, and may be slower. It now asks for gpu:" .. trial.route.gres .. ". " .. OPT_OUT
 end
 
@@ -237,20 +242,23 @@ local function advise_or_rewrite(job, request, entry, slices, target_s, partitio
     local because = why == "" and "" or ". It is only advised, because " .. why
     return fits .. because .. ". To use the slice, ask for " .. slice.route.flags
   end
-  rewrite(job, move_to(job, request, slice))
+  rewrite(job, request, slice, partitions)
   return fits .. ". It now asks for gpu:" .. slice.route.gres .. ". " .. OPT_OUT
 end
 
---- Deals with a job that asks for GPUs. Returns what its submitter is told, or nil if there is nothing to say.
+--- Advises or rewrites a job that asks for GPUs. Returns what its submitter is told, or nil if there is nothing to say.
 ---@param job table
 ---@param target_s number|nil
 ---@param partitions table|nil
 ---@return string|nil
-local function deal_with(job, target_s, partitions)
+local function answer(job, target_s, partitions)
   local workload, request = JOB.workload_of(job) or "", single_request(job)
   local entry = ENTRIES[workload]
   if request and not entry and LEFT_OUT[workload] and not request.kind:find("%dg%.%d") then
     return "this job keeps its request, because " .. LEFT_OUT[workload]
+  end
+  if entry and not request and (target_s or #sizes(entry, "usual") > 0) then
+    return "this job keeps its request, because it may need more than one GPU or node, and migtune moves only jobs of one"
   end
   if not (entry and request and is_whole_gpu_of(request.kind, entry)) then
     return target_s and "this job keeps its request, because no slice is known to suit it" or nil
@@ -263,10 +271,23 @@ local function deal_with(job, target_s, partitions)
     return advise_or_rewrite(job, request, entry, slices, target_s, partitions)
   end
   local tried, usual = try_smaller_slice(job, request, entry, partitions), sizes(entry, "usual")
-  if tried or #usual == 0 then
+  if tried then
     return tried
   end
+  if #usual == 0 then
+    return LEFT_OUT[workload] and "this job keeps its request, because " .. LEFT_OUT[workload]
+  end
   return advise_or_rewrite(job, request, entry, usual, nil, partitions)
+end
+
+--- Returns the job's own target in seconds, or nil if it has none, and whether it gave one that cannot be read.
+---@param job table
+---@return number|nil
+---@return boolean
+local function own_target(job)
+  local text = JOB.target_text(job)
+  local target_s = text and DURATION.read(text)
+  return target_s, text ~= nil and target_s == nil
 end
 
 --- For job_submit.lua.
@@ -276,9 +297,8 @@ local function submit(job, partitions)
   if #JOB.gpu_requests(job) == 0 or is_left_alone(job) then
     return
   end
-  local text = JOB.target_text(job)
-  local target_s = text and DURATION.read(text)
-  if text and not target_s then
+  local target_s, is_unreadable = own_target(job)
+  if is_unreadable then
     slurm.log_user("migtune: this job's target cannot be read, so it keeps its request. Write one such as 2h, 90min or 1:30:00")
     return
   end
@@ -286,7 +306,7 @@ local function submit(job, partitions)
     -- Accounting keeps no environment, and by default no comment.
     add_admin_comment(job, string.format("migtune-target=%d", target_s))
   end
-  local message = deal_with(job, target_s, partitions)
+  local message = answer(job, target_s, partitions)
   if message then
     slurm.log_user("migtune: %s", message)
   end
@@ -300,9 +320,8 @@ local function moves_for(job)
   if is_left_alone(job) or not (entry and request and is_whole_gpu_of(request.kind, entry)) then
     return {}
   end
-  local text = JOB.target_text(job)
-  local target_s = text and DURATION.read(text)
-  if (text and not target_s) or why_only_advised(job, request, entry) then
+  local target_s, is_unreadable = own_target(job)
+  if is_unreadable or why_only_advised(job, request, entry) then
     return {}
   end
   local slices, moves = slices_on_time(entry, target_s), {}

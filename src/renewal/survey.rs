@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{
@@ -14,14 +14,17 @@ use super::{
     forecast::{HeldGpu, JobSize, QueueForecast, UNKNOWN_END_S},
     module::{AllowedMove, JobDescription, JobLength, Module},
     queue::{self, QueuedJob},
-    request::{GpuRequest, MoveRecord, STAYS},
+    request::{GAVE_BACK, GpuRequest, MoveRecord},
     saved_job,
 };
 use crate::{
     error::{Error, Result},
     formats::node_names,
-    schedulers::slurm::states,
+    schedulers::slurm::{marks::STAYS, states},
 };
+
+/// The time left to a job that should have ended, or is ending.
+const ABOUT_TO_END_S: f64 = 1.0;
 
 /// The moves to make, and why some jobs could not be looked at.
 pub(super) struct PlannedMoves {
@@ -59,7 +62,6 @@ fn length_of(module: Option<&Module>, described: &JobDescription) -> Result<Opti
 /// Returns the seconds until a running job ends: when it is expected to, or else at its bound, or else at its time
 /// limit, whichever is the first that is still to come. A job that is past them all is about to end.
 fn seconds_left(elapsed_s: f64, length: Option<JobLength>, limit_s: Option<f64>) -> f64 {
-    const ABOUT_TO_END_S: f64 = 1.0;
     let limit_s = limit_s.unwrap_or(UNKNOWN_END_S);
     let by_length = length
         .into_iter()
@@ -73,16 +75,20 @@ fn seconds_left(elapsed_s: f64, length: Option<JobLength>, limit_s: Option<f64>)
 struct RunningJobs {
     gpus_by_node: HashMap<String, Vec<HeldGpu>>,
     ends_by_array: HashMap<u32, Vec<f64>>,
+    /// When each node's first job ends, with or without a GPU.
+    first_ends_by_node: HashMap<String, f64>,
+    /// The accounts that hold GPUs.
+    accounts: HashSet<Option<String>>,
 }
 
 impl RunningJobs {
     fn of(jobs: &[QueuedJob], module: Option<&Module>, now: i64) -> Result<Self> {
         let mut running = Self::default();
-        for job in jobs.iter().filter(|job| job.holds_its_gpus()) {
+        for job in jobs.iter().filter(|job| job.holds_its_nodes()) {
             let described = job.described_with(&job.request);
             let elapsed_s = (now - job.started_at.unwrap_or(now)) as f64;
             let free_in_s = if job.state == "COMPLETING" {
-                seconds_left(0.0, None, Some(0.0))
+                ABOUT_TO_END_S
             } else {
                 seconds_left(
                     elapsed_s,
@@ -90,29 +96,45 @@ impl RunningJobs {
                     time_limit_s(&described),
                 )
             };
-            running
-                .ends_by_array
-                .entry(job.array_id)
-                .or_default()
-                .push(free_in_s);
-            let gres_type = job
-                .request
-                .gpus()
-                .map(|asked| asked.gres_type)
-                .unwrap_or_default();
             // A job whose nodes cannot be read leaves their GPUs with an unknown end.
             let nodes = node_names::parse(&job.node_list).map_or(Vec::new(), |names| names.0);
-            let on_each_node = size_of(job, &described).gpus.div_ceil(nodes.len().max(1));
-            for node in nodes {
-                let hold = || HeldGpu {
-                    gres_type: gres_type.clone(),
-                    free_in_s,
-                };
-                let holds = running.gpus_by_node.entry(node).or_default();
-                holds.extend(std::iter::repeat_with(hold).take(on_each_node));
+            for node in &nodes {
+                let first_end = running
+                    .first_ends_by_node
+                    .entry(node.clone())
+                    .or_insert(free_in_s);
+                *first_end = first_end.min(free_in_s);
             }
+            running.add_gpus(job, &described, nodes, free_in_s);
         }
         Ok(running)
+    }
+
+    /// Does nothing for a job without GPUs.
+    fn add_gpus(
+        &mut self,
+        job: &QueuedJob,
+        described: &JobDescription,
+        nodes: Vec<String>,
+        free_in_s: f64,
+    ) {
+        let Some(asked) = job.request.gpus() else {
+            return;
+        };
+        self.accounts.insert(described.account.clone());
+        self.ends_by_array
+            .entry(job.array_id)
+            .or_default()
+            .push(free_in_s);
+        let on_each_node = size_of(job, described).gpus.div_ceil(nodes.len().max(1));
+        let hold = || HeldGpu {
+            gres_type: asked.gres_type.clone(),
+            free_in_s,
+        };
+        for node in nodes {
+            let holds = self.gpus_by_node.entry(node).or_default();
+            holds.extend(std::iter::repeat_with(hold).take(on_each_node));
+        }
     }
 
     /// For each array that limits its tasks: when each of its places comes free.
@@ -160,63 +182,91 @@ async fn allowed_moves(
     module.moves_for(&described)
 }
 
+/// The GPU types on which a job started or ended within the last minute.
+fn unsettled_types(jobs: &[QueuedJob], now: i64) -> HashSet<String> {
+    let is_recent =
+        |moment: Option<i64>| moment.is_some_and(|moment| (0..=60).contains(&(now - moment)));
+    jobs.iter()
+        .filter(|job| {
+            !job.node_list.is_empty() && (is_recent(job.started_at) || is_recent(job.ended_at))
+        })
+        .filter_map(|job| Some(job.request.gpus()?.gres_type))
+        .collect()
+}
+
+/// Returns what is known of a pending job before the module is asked which slices it may have, and whether to ask.
+fn pending_job(
+    job: QueuedJob,
+    module: Option<&Module>,
+    running: &RunningJobs,
+) -> Result<(PendingJob, bool)> {
+    let record = MoveRecord::of(&job.admin_comment, &job.request);
+    let is_overruled = record
+        .as_ref()
+        .is_some_and(|record| record.is_overruled_by(&job.request));
+    let is_left_alone = is_overruled || job.admin_comment.contains(STAYS);
+    let record = if is_left_alone { None } else { record };
+    let first_request = record
+        .as_ref()
+        .map_or(&job.request, |record| &record.first_request);
+    let described = job.described_with(first_request);
+    let size = size_of(&job, &described);
+    let may_move = record.is_some()
+        || job.admin_comment.contains(GAVE_BACK)
+        || (size.gpus == 1 && job.request.has_time_limit() && states::waits_its_turn(&job.reason));
+    let pending = PendingJob {
+        size,
+        time_limit_s: time_limit_s(&described),
+        first_length: length_of(module, &described)?,
+        has_running_neighbours: running.accounts.contains(&described.account),
+        allowed: Vec::new(),
+        record,
+        job,
+    };
+    Ok((pending, may_move && !is_left_alone))
+}
+
 /// Looks at the queue as it is now. Without a `module`, no job may have a slice.
 pub(super) async fn plan(
     controller: &Controller,
     module: Option<&Module>,
     interval_s: f64,
 ) -> Result<PlannedMoves> {
+    let mut nodes = devices::nodes().await?;
     let jobs = queue::all(controller).await?;
-    let nodes = devices::nodes().await?;
+    let mut excluded_nodes = queue::excluded_nodes().await?;
     let now = chrono::Utc::now().timestamp();
     let running = RunningJobs::of(&jobs, module, now)?;
+    for node in &mut nodes {
+        node.first_end_in_s = running.first_ends_by_node.get(&node.name).copied();
+    }
     let array_places = running.array_places(&jobs);
+    let unsettled_types = unsettled_types(&jobs, now);
 
     let mut faults = Vec::new();
     let mut pending_jobs = Vec::new();
     let in_slurms_order = jobs
         .into_iter()
-        .filter(QueuedJob::is_pending)
+        .filter(|job| job.is_pending() && job.request.gpus().is_some())
         .sorted_by_cached_key(|job| (Reverse(job.priority), job.array_id, job.first_task()));
-    for job in in_slurms_order {
-        let record = MoveRecord::of(&job.admin_comment, &job.request);
-        let is_left_alone = job.admin_comment.contains(STAYS)
-            || record
-                .as_ref()
-                .is_some_and(|record| record.is_overruled_by(&job.request));
-        let record = record.filter(|_| !is_left_alone);
-        let first_request = record
-            .as_ref()
-            .map_or(&job.request, |record| &record.first_request);
-        let described = job.described_with(first_request);
-        let size = size_of(&job, &described);
-        let may_matter =
-            record.is_some() || (size.gpus == 1 && states::waits_its_turn(&job.reason));
-        let mut allowed = Vec::new();
-        if let Some(module) = module
-            && may_matter
-            && !is_left_alone
-        {
-            match allowed_moves(controller, module, &job, first_request).await {
-                Ok(moves) => allowed = moves,
+    for mut job in in_slurms_order {
+        job.description.exc_nodes = excluded_nodes.remove(&job.raw_id);
+        let (mut pending, may_move) = pending_job(job, module, &running)?;
+        if may_move && let Some(module) = module {
+            match allowed_moves(controller, module, &pending.job, pending.first_request()).await {
+                Ok(moves) => pending.allowed = moves,
                 // Slurm deletes a job's files when the job is cancelled.
-                Err(_) if !is_still_pending(controller, &job).await => continue,
+                Err(_) if !is_still_pending(controller, &pending.job).await => continue,
                 Err(fault) => faults.push(fault),
             }
         }
-        pending_jobs.push(PendingJob {
-            size,
-            time_limit_s: time_limit_s(&described),
-            first_length: length_of(module, &described)?,
-            allowed,
-            record,
-            job,
-        });
+        pending_jobs.push(pending);
     }
     let chooser = MoveChooser {
         forecast: QueueForecast::new(nodes, running.gpus_by_node),
         array_places,
         interval_s,
+        unsettled_types,
         now,
     };
     Ok(PlannedMoves {
