@@ -132,7 +132,7 @@ pub(super) fn why_no_slice(decided: &DecidedWorkload) -> Option<Reason> {
 }
 
 /// Says why the workload's jobs cannot get the smallest slice that would do and that the site has. None if there is no
-/// such slice, or if nothing bars the way to it.
+/// such slice, or if no reason is known.
 fn why_closed_out(decided: &DecidedWorkload) -> Option<String> {
     let DecidedWorkload { sized, site, .. } = decided;
     if decided.action.policy_limit.mode == Mode::Off {
@@ -148,10 +148,12 @@ fn why_closed_out(decided: &DecidedWorkload) -> Option<String> {
         .gpu
         .ids()
         .find(|profile| would_do(*profile) && is_listed(*profile))?;
-    let why = if sized.is_in_service(profile, site) {
-        routes::best_route(sized, site, profile).barred?
-    } else {
+    let why = if !sized.is_in_service(profile, site) {
         Reason::AllOutOfService { profile }
+    } else if let Some(barred) = routes::best_route(sized, site, profile).barred {
+        barred
+    } else {
+        decided.action.why?
     };
     Some(word(why, sized, site).fact)
 }

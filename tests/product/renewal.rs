@@ -27,10 +27,15 @@ fn known_history(seconds: i64, sm_active: f64) -> String {
 /// A light hour-long history for `known`, and for `known1` to `known6`. The real jobs take seconds, which would soon
 /// change the advice, so a test gives each of its cases another of these workloads.
 fn seven_histories() -> String {
-    let history = known_history(3600, 0.005);
-    let (_, runs) = history.split_once('\n').unwrap();
-    let others = (1..=6).map(|number| runs.replace("known", &format!("known{number}")));
-    others.fold(history.clone(), |all, more| all + &more)
+    let now = chrono::Utc::now().timestamp();
+    let mut runs = known_history(3600, 0.005);
+    // No two overlap, so that one slice has room for all.
+    for slot in 0..18 {
+        let workload = format!("root/known{}", 1 + slot % 6);
+        let started_at = now - 7200 * (6 + slot);
+        runs += &format!("{workload},A100-80GB,full,3600,0.005,900,slurm,gpu,root,{started_at}\n");
+    }
+    runs
 }
 
 /// The lines that `script` prints on a site with so many whole GPUs, and these slices.
@@ -154,7 +159,8 @@ fn no_task_is_left_unable_to_start() {
         renew
         for how in 'kill 1' 'kill 2' 'half 2' 'half-and-kill 2' 'start 1' 'start 2'; do
           blocker=$(submit 200 -J blocker); await is_running $blocker
-          id=$(submit 2 -J known$((++case)) -a 1-3)
+          case=$((case + 1))
+          id=$(submit 2 -J known$case -a 1-3)
           echo $how | tee -a moves.log >how
           status=0; (PATH=$PWD/shims:$PATH renew >>moves.log) 2>/dev/null || status=$?
           read -r _ updates_left <how; ((updates_left <= 0)) || echo "the renewal was not interrupted"
@@ -254,31 +260,32 @@ fn a_renewal_keeps_to_the_conditions_of_submission_and_gives_requests_back() {
         scancel -n known
 
         for flags in --gpus=1 '--gpus-per-task=1 -n1' '--gres=gpu:1 -N1 -n2'; do
-          id=$(sbatch --parsable -J known$((++case)) -t 300 -a 1-1 $flags --wrap 'srun true' 2>>said)
+          case=$((case + 1))
+          id=$(sbatch --parsable -J known$case -t 300 -a 1-1 $flags --wrap 'srun true' 2>>said)
           finish $id renew; completed_in $id
         done
         id=$(submit 300 -J known4 -a 1-9%1); renew | why; scancel $id; finish $id true
 
         scontrol update NodeName=cut State=DRAIN Reason=broken
-        id=$(submit 1 -J known); asks $id
+        id=$(submit 1 $patient -J known); asks $id
         renew | why; asks $id; scancel $id
         scontrol update NodeName=cut State=RESUME; await sh -c 'sinfo -hN -n cut -o %T | grep -x idle'; renew
 
         hog=$(sbatch --parsable -p mig --gres=gpu:1g.10gb:2 -t 200 --wrap 'sleep 300'); await is_running $hog
-        id=$(submit 1 -J known); held=$(submit 1 -J known --hold)
+        id=$(submit 1 $patient -J known); held=$(submit 1 $patient -J known --hold)
         echo "the slice is sooner: $(renew | wc -l) moves"
         scancel $blocker; finish $blocker true
         renew | why; finish $id true; completed_in $id; asks $held
         migtune pause --account root
         renew | why; asks $held
         migtune resume --account root >/dev/null; renew
-        held=$(submit 1 -J known --hold); asks $held
+        held=$(submit 1 $patient -J known --hold); asks $held
         migtune renew --for slurm --mode off | why; asks $held
         curl -s 127.0.0.1:9480/policy-status | grep -o '"mode":"[a-z]*"\|"is_in_force":[a-z]*'
 
         printf '#!/bin/sh\necho "no slurmdbd" >&2; exit 1' >sacct; chmod +x sacct
         PATH=$PWD:$PATH renew || tail -1 renew.log
-        asks $(submit 1 -J known --hold)
+        asks $(submit 1 $patient -J known --hold)
     "#;
     let desk = Desk::new();
     desk.write("runs.csv", seven_histories());
@@ -323,18 +330,18 @@ fn a_limit_on_either_size_strands_no_job() {
         hog() { hog=$(sbatch --parsable -p mig --gres=gpu:1g.10gb:1 -t 200 --wrap 'sleep 300'); await is_running $hog; }
         scontrol update PartitionName=gpu MaxTime=120; scontrol update PartitionName=mig DefaultTime=240
         renew; hog
-        id=$(sbatch --parsable -J known1 --gres=gpu:a100:1 --wrap 'sleep 1' 2>>said)
+        id=$(sbatch --parsable $patient -J known1 --gres=gpu:a100:1 --wrap 'sleep 1' 2>>said)
         renew | why; finish $id true; completed_in $id
 
         limit GrpTRES=gres/gpu:a100=0
-        id=$(submit 1 -J known2 -t 120)
+        id=$(submit 1 $patient -J known2 -t 120)
         renew | why; await is_limited $id
         renew | why; renew | why
         scancel $hog; finish $id true; completed_in $id
 
         limit GrpTRES=gres/gpu:a100=-1
         sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=0 Flags=DenyOnLimit >/dev/null
-        renew; id=$(submit 1 -J known3 -t 120); finish $id true; completed_in $id
+        renew; id=$(submit 1 $patient -J known3 -t 120); finish $id true; completed_in $id
         sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=-1 Flags-=DenyOnLimit >/dev/null
 
         scontrol update PartitionName=mig DefaultTime=1
@@ -344,7 +351,7 @@ fn a_limit_on_either_size_strands_no_job() {
         scancel $blocker; finish $blocker true
 
         limit GrpTRESRunMins=gres/gpu:1g.10gb=1
-        id=$(submit 1 -J known -t 120); await is_limited $id
+        id=$(submit 1 $patient -J known -t 120); await is_limited $id
         renew | why; finish $id true; completed_in $id
         curl -s 127.0.0.1:9480/policy-status | grep -o '"jobs_stuck":[0-9]*\|it is withdrawn'
     "#;

@@ -12,6 +12,9 @@ migtune import runs.csv --history migtune.db >/dev/null
 migtune serve --no-sampling &>serve.log &
 await curl --fail http://127.0.0.1:9480/readyz
 
+# A job with a target of its own gets a slice even where the history's replay finds no room, as beside a job that hogs it.
+export patient=--comment=migtune=4h
+
 renew() { migtune renew --for slurm --mode apply "$@" 2>>renew.log; }
 
 # usage: submit SECONDS FLAG..., which prints the id of a job that takes a tenth longer on a slice.
