@@ -216,7 +216,13 @@ pub(crate) fn best_ask<'a>(
 
 /// The route to a profile's best offer, or the scheduler's guess where the site has none.
 pub(crate) fn best_route(sized: &SizedWorkload, site: &Site, profile: ProfileId) -> Route {
-    route_to(sized, site, profile, best_ask(sized, site, profile).offer)
+    match routes_best_first(sized, site, profile, 1)
+        .into_iter()
+        .next()
+    {
+        Some(best) => best.route,
+        None => route_to(sized, site, profile, best_ask(sized, site, profile).offer),
+    }
 }
 
 /// Whether the line by which a workload's jobs get a profile on the site `before` would get them no device that is in

@@ -43,6 +43,24 @@ pub(super) async fn run(program: &str, arguments: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// What a command is told to print after each field of a table. A job's name or comment may hold any character, so this is
+/// a random text that no user can have written.
+pub(super) struct FieldSeparator(pub String);
+
+impl FieldSeparator {
+    pub fn random() -> Result<Self> {
+        let number = getrandom::u64().map_err(|e| Error::io("a random number", e))?;
+        Ok(Self(format!("|{number:x}|")))
+    }
+
+    /// Splits what the command printed into rows of cells.
+    pub fn rows<'a>(&self, printed: &'a str) -> Vec<Vec<&'a str>> {
+        let row_end = format!("{}\n", self.0);
+        let rows = printed.split_terminator(&row_end);
+        rows.map(|row| row.split(&self.0).collect()).collect()
+    }
+}
+
 /// What a renewal needs of `scontrol show config`.
 pub(super) struct Controller {
     /// The year and the month, as in 24.11.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     ServerClient,
-    controller::{Controller, run},
+    controller::{Controller, FieldSeparator, run},
     queue::QueuedJob,
 };
 use crate::{
@@ -84,10 +84,18 @@ fn words_to_keep(job: &QueuedJob) -> Vec<String> {
     words
 }
 
-/// Returns the lines of sacct's `table` that are about GPU jobs, with the words of [`words_to_keep`] in AdminComment.
-///
-/// sacct shows that comment only once a job has ended, and jobstats then writes over it.
-fn gpu_rows(table: &str, jobs: &[QueuedJob]) -> Vec<String> {
+/// Joins cells into one line of a table with `|` between them. Only the last cell, which is the job's name, may keep one.
+fn line_of(cells: &[&str]) -> String {
+    let Some((name, others)) = cells.split_last() else {
+        return String::new();
+    };
+    let others = others.iter().map(|cell| cell.replace('|', "_")).join("|");
+    format!("{others}|{name}").replace(char::is_control, " ")
+}
+
+/// Returns a line for each of sacct's `rows` that is about a GPU job, with the words of [`words_to_keep`] in its
+/// AdminComment. sacct shows that comment only once a job has ended, and jobstats then writes over it.
+fn gpu_lines(rows: Vec<Vec<&str>>, jobs: &[QueuedJob]) -> Vec<String> {
     let position = |name| sacct::COLUMNS.split(',').position(|column| column == name);
     let start = position("Start").expect("sacct is asked for Start");
     let admin_comment = position("AdminComment").expect("sacct is asked for AdminComment");
@@ -95,19 +103,23 @@ fn gpu_rows(table: &str, jobs: &[QueuedJob]) -> Vec<String> {
         .iter()
         .filter_map(|job| Some(((job.raw_id.as_str(), job.started_at?), words_to_keep(job))))
         .collect();
-    let mut rows = Vec::new();
-    for line in table.lines().filter(|line| sacct::may_be_of_gpu_job(line)) {
-        let mut cells = line.split('|').map(String::from).collect_vec();
+    let mut lines = Vec::new();
+    for row in rows {
+        if !row.iter().any(|cell| sacct::may_be_of_gpu_job(cell)) {
+            continue;
+        }
+        let kept;
+        let mut cells = row;
         if cells.len() > admin_comment
             && let Ok(started_at) = cells[start].parse()
-            && let Some(words) = words_by_attempt.get(&(cells[0].as_str(), started_at))
+            && let Some(words) = words_by_attempt.get(&(cells[0], started_at))
         {
-            let kept = words.iter().chain([&cells[admin_comment]]).join(" ");
-            cells[admin_comment] = kept;
+            kept = format!("{} {}", words.join(" "), cells[admin_comment]);
+            cells[admin_comment] = &kept;
         }
-        rows.push(cells.join("|"));
+        lines.push(line_of(&cells));
     }
-    rows
+    lines
 }
 
 /// Joins rows into tables that the server will take. A job's steps stay with the job, and there is always one table.
@@ -129,17 +141,21 @@ fn in_tables(rows: Vec<String>, most_bytes: usize) -> Vec<String> {
 
 /// Sends the last day's jobs. `jobs` are those that the controller remembers.
 pub(super) async fn send_jobs(server: &ServerClient, jobs: &[QueuedJob]) -> Result<()> {
+    let separator = FieldSeparator::random()?;
     let arguments = [
         "--allusers",
         "--duplicates",
         "--starttime=now-1days",
-        "--parsable2",
+        "--parsable",
+        "--delimiter",
+        &separator.0,
         "--noheader",
         "--format",
         sacct::COLUMNS,
     ];
-    let rows = gpu_rows(&run("sacct", &arguments).await?, jobs);
-    for table in in_tables(rows, MOST_BYTES_IN_A_POST) {
+    let printed = run("sacct", &arguments).await?;
+    let lines = gpu_lines(separator.rows(&printed), jobs);
+    for table in in_tables(lines, MOST_BYTES_IN_A_POST) {
         server.post_runs(table).await?;
     }
     Ok(())
@@ -170,8 +186,7 @@ pub(super) async fn send_pending_jobs(server: &ServerClient, jobs: &[QueuedJob])
             &job.comment,
             &job.name,
         ];
-        let is_separator = |letter: char| letter == '|' || letter.is_control();
-        table += &cells.map(|cell| cell.replace(is_separator, "_")).join("|");
+        table += &line_of(&cells.map(String::as_str));
         table.push('\n');
     }
     server.post_runs(table).await

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::{
-    controller::{Controller, run},
+    controller::{Controller, FieldSeparator, run},
     module::JobDescription,
     request::{GpuRequest, TRES_FIELDS},
 };
@@ -263,18 +263,16 @@ impl QueuedJob {
     }
 }
 
-/// Runs squeue for the jobs that `selection` names. A job's name or comment may hold any character, so the fields are
-/// separated by a random text that no user can have written.
+/// Runs squeue for the jobs that `selection` names.
 async fn ask(controller: &Controller, selection: &[&str]) -> Result<Vec<QueuedJob>> {
-    let random = getrandom::u64().map_err(|e| Error::io("a random number", e))?;
-    let separator = format!("|{random:x}|");
+    let separator = FieldSeparator::random()?;
     let mut fields = FIELDS.to_vec();
     if controller.release >= HAS_EXCLUSIVE {
         fields.push("Exclusive");
     }
     let format = fields
         .iter()
-        .map(|field| format!("{field}:{separator}"))
+        .map(|field| format!("{field}:{}", separator.0))
         .join(",");
     let mut arguments = vec![
         "--all",
@@ -289,8 +287,7 @@ async fn ask(controller: &Controller, selection: &[&str]) -> Result<Vec<QueuedJo
     let printed = run("squeue", &arguments).await?;
 
     let mut jobs = Vec::new();
-    for row in printed.split_terminator(&format!("{separator}\n")) {
-        let cells = row.split(&separator).collect_vec();
+    for cells in separator.rows(&printed) {
         let is_whole = cells.len() == fields.len();
         let job = SqueueRow(fields.iter().copied().zip(cells).collect()).job();
         match job {

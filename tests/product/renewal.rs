@@ -60,11 +60,11 @@ fn on_site(desk: &Desk, whole_gpus: usize, slices: &[(&str, usize)], script: &st
         .write("job_submit.lua", calling);
     // The nodes without GPUs take the listing past 64 KiB.
     let settings = format!(
-        "JobSubmitPlugins=lua\nGresTypes=gpu\nDefMemPerCPU=100\nAccountingStorageEnforce=limits\nAccountingStorageTRES={tracked}\n\
+        "JobSubmitPlugins=lua\nGresTypes=gpu\nDefMemPerCPU=100\nAccountingStorageEnforce=limits\nAccountingStoreFlags=job_comment\nAccountingStorageTRES={tracked}\n\
          SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2\n\
          NodeName=whole Port=7001 CPUs=16 RealMemory=16000 Features=a100-80gb Gres=gpu:a100:{whole_gpus}\n\
          NodeName=cut Port=7002 CPUs=16 RealMemory=16000 Features=a100-80gb Gres={}\n\
-         NodeName=spare[1-150] CPUs=1 State=FUTURE\n\
+         NodeName=spare[1-150] NodeAddr=127.0.0.1 Port=[7101-7250] CPUs=1 State=DOWN\n\
          PartitionName=gpu Nodes=whole Default=YES\nPartitionName=mig Nodes=cut\n",
         listed.join(",")
     );
@@ -210,10 +210,11 @@ fn three_targets_get_three_sizes_and_the_runs_keep_their_marks_and_targets() {
     let script = r#"
         renew
         ids="$(submit 1 -J known --comment=migtune=5h) $(MIGTUNE_TARGET=150min submit 1 -J known) $(submit 1 -J known --comment=migtune=1h)"
-        ids+=" $(submit 1 -J known --comment=migtune=soon)"
+        ids+=" $(submit 1 -J known --comment=$'migtune=soon a|b\ngres/gpu=1|c')"
         for id in $ids; do finish $id true; sacct -nXP -j $id -o alloctres | grep -oP 'gpu:\K[^=]*'; done
         mariadb --no-defaults --socket=db.sock slurm_acct_db -e "update t_job_table set admin_comment = 'JS1:Short'"
         renew
+        (($(scontrol -a show nodes | wc -c) > 65536))
         srun true
         grep -c 'only accessible for batch' slurmctld.log || true
     "#;

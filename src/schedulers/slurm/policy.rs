@@ -25,15 +25,17 @@ const MOST_LEFT_OUT: usize = 10_000;
 
 /// Writes a Lua string in which every byte that could mean something to Lua is a number.
 fn quoted(text: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" %$()*+,-./:=?^_".contains(&byte);
-    let bytes = text.bytes().map(|byte| {
-        if is_plain(byte) {
-            char::from(byte).to_string()
+    let mut lua = String::with_capacity(text.len() + 2);
+    lua.push('"');
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b" %$()*+,-./:=?^_".contains(&byte) {
+            lua.push(char::from(byte));
         } else {
-            format!("\\{byte:03}")
+            lua += &format!("\\{byte:03}");
         }
-    });
-    format!("\"{}\"", bytes.format(""))
+    }
+    lua.push('"');
+    lua
 }
 
 /// Whether the Lua module would give a new job of this workload the name that the recorder gave it.

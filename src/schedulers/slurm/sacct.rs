@@ -41,8 +41,8 @@ pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplic
 pub(crate) const COLUMNS: &str = "JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,\
     TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,AdminComment,Comment,JobName";
 
-/// Whether the `grep` of [`COMMAND`] would keep a row.
-pub(crate) fn may_be_of_gpu_job(row: &str) -> bool {
+/// Whether the `grep` of [`COMMAND`] would keep a row that has this text.
+pub(crate) fn may_be_of_gpu_job(text: &str) -> bool {
     let signs = [
         "gres/gpu:",
         "gres/gpu=",
@@ -50,7 +50,7 @@ pub(crate) fn may_be_of_gpu_job(row: &str) -> bool {
         "gres/mps",
         marks::MARK,
     ];
-    signs.iter().any(|sign| row.contains(sign))
+    signs.iter().any(|sign| text.contains(sign))
 }
 
 /// Each job is held until the table ends, since a step of it may still come. This many take 900 MiB.
