@@ -170,7 +170,7 @@ impl<'a> TargetForm<'a> {
                 div.banner role="status" {
                     "This is only a try, and is not saved. "
                     @if self.given.get("confidence").is_some() { "The confidence cannot be kept: the targets file has no key for it. " }
-                    @if !limits.is_empty() && advice.has_jobs_own_target() {
+                    @if !limits.is_empty() && advice.facts.has_own_deadline {
                         strong { "It sets the job's own deadline aside. " }
                         "This target cannot be kept, because that deadline outranks the targets file. Change the deadline in the job."
                     } @else if !limits.is_empty() {

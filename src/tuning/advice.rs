@@ -65,6 +65,8 @@ pub(crate) struct WorkloadFacts {
     pub takes_several_attempts: bool,
     /// Whether one of the workload's targets is on a metric that no run measured.
     pub has_unchecked_target: bool,
+    /// Whether the latest job gave itself a target, even if a question's target outranks that.
+    pub has_own_deadline: bool,
     /// Whether advice would be firm even for a size on which no job has completed.
     pub is_firm_on_untried_sizes: bool,
     pub is_llm_server: bool,

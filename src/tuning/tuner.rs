@@ -13,6 +13,7 @@ use super::{
         choice::{self, ChosenProfile},
         firmness, savings, serving,
         sharing::SharedProfile,
+        targets::target_of_latest_job,
     },
     by_setting,
     evidence::{
@@ -266,6 +267,7 @@ impl Tuner {
             facts: WorkloadFacts {
                 has_unchecked_target: !assessment.targets.unmeasurable.is_empty(),
                 is_llm_server: assessment.llm.is_some(),
+                has_own_deadline: target_of_latest_job(evidence).is_some(),
                 is_firm_on_untried_sizes: firmness::reason_to_doubt_untried_sizes(assessment)
                     .is_none(),
                 seconds_of_work: savings::seconds_of_work(assessment),

@@ -46,7 +46,7 @@ fn limits(target: &Target, origin: Origin) -> Vec<Limit> {
 
 /// Returns the target that the workload's latest job gave itself. None if that job gave none, since an earlier job's
 /// target was only that job's. A trial without a target is passed over.
-fn target_of_latest_job(evidence: &Evidence) -> Option<f64> {
+pub(crate) fn target_of_latest_job(evidence: &Evidence) -> Option<f64> {
     let seconds = evidence.latest(|run| match run.target_s.get() {
         Some(seconds) => Some(seconds),
         None if run.is_trial_or_unstarted() => None,
