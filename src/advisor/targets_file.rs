@@ -22,8 +22,7 @@ struct LastReading {
     /// From the last time that the file could be read.
     rules: Arc<TargetRules>,
     version: Option<FileVersion>,
-    /// Why the file as it is now cannot be read.
-    fault: Option<String>,
+    is_unreadable: bool,
 }
 
 /// What changes when a file is edited.
@@ -47,7 +46,7 @@ impl TargetsFile {
         let last = LastReading {
             version: version_of(path),
             rules: Arc::new(TargetRules::load(path)?),
-            fault: None,
+            is_unreadable: false,
         };
         Ok(Self {
             path: Some(path.into()),
@@ -60,9 +59,9 @@ impl TargetsFile {
         self.last.borrow().rules.clone()
     }
 
-    /// Why the last edit could not be read, so that older rules are in use. None if the rules are up to date.
-    pub fn fault(&self) -> Option<String> {
-        self.last.borrow().fault.clone()
+    /// Whether the last edit could not be read, so that older rules are in use.
+    pub fn is_unreadable(&self) -> bool {
+        self.last.borrow().is_unreadable
     }
 
     /// Reads the file again if it has changed. A file that cannot be read leaves the last rules in place.
@@ -77,13 +76,13 @@ impl TargetsFile {
         let mut reading = LastReading {
             rules: self.rules(),
             version,
-            fault: None,
+            is_unreadable: false,
         };
         match TargetRules::load(path) {
             Ok(rules) => reading.rules = Arc::new(rules),
             Err(error) => {
                 tracing::warn!("the targets stay as they were: {error}");
-                reading.fault = Some(error.to_string());
+                reading.is_unreadable = true;
             }
         }
         self.last.send_replace(reading);

@@ -2,7 +2,7 @@
 //!
 //! This module does not choose the entries, and knows no scheduler's hooks.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{
@@ -142,7 +142,7 @@ pub(crate) struct PolicySlice {
 }
 
 /// How long a job takes on one size. Both figures are 0 where its length is not its speed.
-#[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct RunLength {
     pub expected_s: f64,
     /// The time that a job's limit or target must allow.

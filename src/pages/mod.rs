@@ -123,7 +123,7 @@ pub(crate) fn problem(cause: &str) -> Markup {
 /// The body for an empty history. `recording` is a sentence on whether anything is being recorded. `history` is the
 /// server's `--history`, written for a shell.
 pub(crate) fn start(recording: &str, history: &str) -> Markup {
-    let from_slurm = format!("{} > jobs.txt", sacct::COMMAND);
+    let from_slurm = format!("{} > jobs.txt", sacct::command());
     let from_file = format!("migtune import jobs.txt --history {history}");
     let ways = [
         (

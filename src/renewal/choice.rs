@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     forecast::{JobSize, JobStart, QueueForecast, UNKNOWN_END_S},
-    module::{AllowedMove, JobLength},
+    module::AllowedMove,
     queue::QueuedJob,
     request::{GAVE_BACK, GpuRequest, MoveRecord, NEEDS_SLICE},
 };
 use crate::{
-    model::display::show_duration,
+    model::{display::show_duration, policy::RunLength},
     schedulers::slurm::{marks, states},
 };
 
@@ -28,7 +28,7 @@ pub(super) struct PendingJob {
     /// None if the job has its owner's request.
     pub record: Option<MoveRecord>,
     /// With its owner's request.
-    pub first_length: Option<JobLength>,
+    pub first_length: Option<RunLength>,
     /// Whether the job's account has a job that holds GPUs.
     pub has_running_neighbours: bool,
     /// Smallest slice first.
@@ -122,7 +122,7 @@ impl fmt::Display for PlannedMove {
 /// Where one task could run, and when.
 struct TaskOption {
     start: JobStart,
-    length: JobLength,
+    length: RunLength,
     /// None where the task keeps the request that it has.
     destination: Option<Destination>,
 }
@@ -148,11 +148,11 @@ impl PendingJob {
     }
 
     /// A length that is not known is the job's time limit, as Slurm's own scheduler has it.
-    fn or_time_limit(&self, length: Option<JobLength>) -> JobLength {
+    fn or_time_limit(&self, length: Option<RunLength>) -> RunLength {
         let limit_s = self.time_limit_s.unwrap_or(UNKNOWN_END_S);
         match length {
             Some(length) if length.bound_s > 0.0 => length,
-            _ => JobLength {
+            _ => RunLength {
                 expected_s: limit_s,
                 bound_s: limit_s,
             },

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use mlua::{Function, Lua, LuaOptions, LuaSerdeExt, StdLib, Table, serde::SerializeOptions};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    model::policy::RunLength,
+};
 
 /// A job as slurmctld shows it to job_submit.lua, with the fields that the module reads.
 #[derive(Clone, Default, Serialize)]
@@ -49,13 +52,6 @@ pub(super) struct JobDescription {
     pub environment: BTreeMap<String, String>,
 }
 
-/// How long a job takes on one size. Both figures are 0 if that is not known.
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub(super) struct JobLength {
-    pub expected_s: f64,
-    pub bound_s: f64,
-}
-
 /// One way to send a job to a slice. A field that is None stays as the job's owner gave it.
 #[derive(Clone, Deserialize)]
 pub(super) struct AllowedMove {
@@ -72,7 +68,7 @@ pub(super) struct AllowedMove {
     /// since only at submission does Slurm check that the job's owner has that QOS.
     pub is_only_at_submission: bool,
     #[serde(flatten)]
-    pub length: JobLength,
+    pub length: RunLength,
 }
 
 pub(super) struct Module {
@@ -131,7 +127,7 @@ impl Module {
     }
 
     /// How long a job takes on the GPU type that it asks for. None if the module does not know.
-    pub fn length_of(&self, job: &JobDescription) -> Result<Option<JobLength>> {
+    pub fn length_of(&self, job: &JobDescription) -> Result<Option<RunLength>> {
         self.call("length_of", job).map_err(in_module)
     }
 }

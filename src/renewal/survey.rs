@@ -12,7 +12,7 @@ use super::{
     controller::Controller,
     devices,
     forecast::{HeldGpu, JobSize, QueueForecast, UNKNOWN_END_S},
-    module::{AllowedMove, JobDescription, JobLength, Module},
+    module::{AllowedMove, JobDescription, Module},
     queue::{self, QueuedJob},
     request::{GAVE_BACK, GpuRequest, MoveRecord},
     saved_job,
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     formats::node_names,
+    model::policy::RunLength,
     schedulers::slurm::{marks::STAYS, states},
 };
 
@@ -52,7 +53,7 @@ fn time_limit_s(described: &JobDescription) -> Option<f64> {
     described.time_limit.map(|minutes| 60.0 * minutes)
 }
 
-fn length_of(module: Option<&Module>, described: &JobDescription) -> Result<Option<JobLength>> {
+fn length_of(module: Option<&Module>, described: &JobDescription) -> Result<Option<RunLength>> {
     match module {
         Some(module) => module.length_of(described),
         None => Ok(None),
@@ -61,7 +62,7 @@ fn length_of(module: Option<&Module>, described: &JobDescription) -> Result<Opti
 
 /// Returns the seconds until a running job ends: when it is expected to, or else at its bound, or else at its time
 /// limit, whichever is the first that is still to come. A job that is past them all is about to end.
-fn seconds_left(elapsed_s: f64, length: Option<JobLength>, limit_s: Option<f64>) -> f64 {
+fn seconds_left(elapsed_s: f64, length: Option<RunLength>, limit_s: Option<f64>) -> f64 {
     let limit_s = limit_s.unwrap_or(UNKNOWN_END_S);
     let by_length = length
         .into_iter()

@@ -5,10 +5,11 @@ use foldhash::{HashMap, HashSet};
 use super::{
     choice::{Destination, MoveChooser, PendingJob},
     forecast::{GpuNode, HeldGpu, JobSize, QueueForecast},
-    module::{AllowedMove, JobLength},
+    module::AllowedMove,
     queue::QueuedJob,
     request::{GpuRequest, MoveRecord},
 };
+use crate::model::policy::RunLength;
 
 const NOW: i64 = 1_000_000;
 const MINUTE: f64 = 60.0;
@@ -50,7 +51,7 @@ fn array(tasks: &str) -> PendingJob {
         mark: MARK.into(),
         record: String::new(),
         is_only_at_submission: false,
-        length: JobLength {
+        length: RunLength {
             expected_s: 65.0 * MINUTE,
             bound_s: 75.0 * MINUTE,
         },
@@ -72,7 +73,7 @@ fn array(tasks: &str) -> PendingJob {
         time_limit_s: None,
         record: None,
         has_running_neighbours: false,
-        first_length: Some(JobLength {
+        first_length: Some(RunLength {
             expected_s: 60.0 * MINUTE,
             bound_s: 60.0 * MINUTE,
         }),

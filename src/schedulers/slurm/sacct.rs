@@ -33,15 +33,20 @@ use crate::{
 };
 
 pub(super) const SOURCE: &str = "sacct";
-pub(crate) const COMMAND: &str = "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format \
-    JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,TRESUsageInMax,TRESUsageInTot,Account,\
-    Partition,QOS,AdminComment,Comment,JobName | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='";
 
-/// The columns of [`COMMAND`].
+/// The columns that migtune asks sacct for.
 pub(crate) const COLUMNS: &str = "JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,\
     TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,AdminComment,Comment,JobName";
 
-/// Whether the `grep` of [`COMMAND`] would keep a row that has this text.
+/// The command that users are told to run.
+pub(crate) fn command() -> String {
+    format!(
+        "SLURM_TIME_FORMAT=%s sacct --allusers --duplicates --starttime now-30days --parsable2 --format {COLUMNS} \
+         | grep -aE 'JobIDRaw|gres/(gpu[:=]|shard|mps)|migtune='"
+    )
+}
+
+/// Whether the `grep` of [`command`] would keep a row that has this text.
 pub(crate) fn may_be_of_gpu_job(text: &str) -> bool {
     let signs = [
         "gres/gpu:",
@@ -373,7 +378,10 @@ pub(super) fn is_header(columns: &[String]) -> bool {
 }
 
 fn lacks_header() -> String {
-    format!("looks like sacct's output, but has no header with AllocTRES; run: {COMMAND}")
+    format!(
+        "looks like sacct's output, but has no header with AllocTRES; run: {}",
+        command()
+    )
 }
 
 pub(super) fn explain_headless_table(text: &str) -> Option<String> {
@@ -392,7 +400,7 @@ pub(super) fn read(source: PeekableInput, context: SourceContext) -> Result<Vec<
         .into_iter()
         .find(|name| has_column(&table.columns, name))
     else {
-        return Err(table.error("jobidraw", format!("is missing; run: {COMMAND}")));
+        return Err(table.error("jobidraw", format!("is missing; run: {}", command())));
     };
     table.allow_delimiter_in("jobname", "comment")?;
 
