@@ -13,7 +13,7 @@ LONGEST_S = 21_000
 NODES = 1_000
 HEADER = (
     "workload,gpu,profile,duration_s,sm_active,memory_used_mib,outcome,submitted_at,started_at,"
-    "scheduler,job_id,owner,team,partition,gres_type,time_limit_s,name_from\n"
+    "scheduler,job_id,owner,team,partition,gres_type,time_limit_s,name_from,gpu_count,device_readings\n"
 )
 WHOLE_GPUS = "gpu:a100:8"
 SLICES = "gpu:nvidia_a100_3g.40gb:8,gpu:nvidia_a100_2g.20gb:8,gpu:nvidia_a100_1g.10gb:16"
@@ -33,12 +33,23 @@ class Workload:
     seconds: int
     partition: int
 
+    def devices(self, draw: random.Random) -> list[str]:
+        """One workload in ten takes eight GPUs, and works on one, four or all of them."""
+        if self.number % 10:
+            return ["", ""]
+        working = [
+            f"{self.activity * draw.uniform(0.9, 1):.6f}/0.0{draw.randrange(999)}/{self.memory_mib - draw.randrange(50)}"
+            for _ in range([1, 4, 8][self.number % 3])
+        ]
+        return ["8", " ".join(working + ["0/1/416"] * (8 - len(working)))]
+
     def row(self, job_id: int, started_at: int, draw: random.Random) -> str:
         owner = f"u{self.number % 2000}"
         readings = [round(self.seconds * draw.uniform(0.97, 1.03)), self.activity, self.memory_mib + draw.randrange(50)]
         job = [started_at - draw.randrange(600), started_at, "slurm", job_id, owner, f"t{self.number % 20}"]
         request = [f"p{self.partition}", "a100", DAY_S, "name"]
         cells = [f"{owner}/{letters(self.number)}", "A100-80GB", "full", *readings, "ok", *job, *request]
+        cells += self.devices(draw)
         return ",".join(map(str, cells)) + "\n"
 
 

@@ -1,67 +1,83 @@
 groups:
   - name: migtune.recording
     rules:
-      # How busy an instance is: SM activity, else engine activity. Absent where it is unknown or doubtful.
+      # `migtune serve` publishes each device, whichever exporter read it. Its replicas publish the same.
       - record: migtune:instance_busy:ratio
-        expr: |
-          max by (gpu_uuid, gpu_instance, profile) (migtune_instance_sm_active_ratio or migtune_instance_gr_engine_active_ratio)
-          unless on (gpu_uuid, gpu_instance) migtune_instance_activity_doubtful == 1
+        expr: max by (node, gpu_uuid, gpu_index, gpu_instance, gpu_model, profile) (migtune_device_busy_ratio)
       - record: migtune:instance_memory:ratio
-        expr: max by (gpu_uuid, gpu_instance, profile) (migtune_instance_memory_used_bytes / migtune_instance_memory_total_bytes)
-      # The part of a GPU that an instance takes, while a job holds it.
+        expr: max by (node, gpu_uuid, gpu_index, gpu_instance, gpu_model, profile) (migtune_device_memory_ratio)
       - record: migtune:instance_held:gpus
-        expr: max by (gpu_uuid, gpu_instance, profile) (migtune_instance_share_ratio and migtune_instance_jobs > 0)
+        expr: max by (node, gpu_uuid, gpu_index, gpu_instance, gpu_model, profile) (migtune_device_held_gpus)
       - record: migtune:instance_used:gpus
         expr: migtune:instance_held:gpus * migtune:instance_busy:ratio
-      - record: migtune:instance_wasted:gpus
-        expr: migtune:instance_held:gpus - migtune:instance_used:gpus
-      # Held instances that must not be called wasteful: full of memory, or with a reading missing or doubtful.
-      - record: migtune:instance_excused:gpus
-        expr: migtune:instance_held:gpus unless (migtune:instance_busy:ratio and migtune:instance_memory:ratio < 0.7)
-      - record: migtune:job_idle:info
-        expr: |
-          max by (gpu_uuid, gpu_instance, profile, workload, job_id) (migtune_job_info{state="running"})
-          and on (gpu_uuid, gpu_instance) migtune:instance_busy:ratio < 0.005
-          unless on (gpu_uuid, gpu_instance) (migtune:instance_excused:gpus or on (gpu_uuid, gpu_instance) migtune_instance_gr_engine_active_ratio >= 0.005)
+      # A job wastes its devices in one way at most, so it fires one alert.
+      - record: migtune:running_job_wasted:devices
+        expr: max by (cluster, scheduler, job_id, workload, kind, owner, team, node, gpu_model, profile, devices, waste) (migtune_running_job_wasted_devices)
+      # The hardware's alerts need migtune's own exporter.
       - record: migtune:gpu:info
         expr: topk by (gpu_uuid) (1, max by (gpu_uuid, gpu_index, node, gpu_model) (migtune_gpu_info))
-      # Replicas of `serve` publish the same advice. Workloads that have not run for a week are left out.
+      # Workloads that have not run for a week are left out.
       - record: migtune:recent_workload:info
         expr: |
-          max by (workload, gpu_model, current_profile, advised_profile, action, verdict, firm) (migtune_workload_info)
+          max by (workload, gpu_model, owner, team, current_profile, advised_profile, action, verdict, firm) (migtune_workload_info)
           and on (workload, gpu_model) time() - migtune_workload_last_run_timestamp_seconds < 7 * 86400
-      # A workload on several GPU models has an Action on each. This is the one that frees most.
-      - record: migtune:workload_action:info
-        expr: |
-          1 + 0 * topk by (workload) (1,
-            max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds)
-            * on (workload, gpu_model) group_left (action) topk by (workload, gpu_model) (1, migtune_workload_info{action!="keep"}))
 
   - name: migtune.alerts
     rules:
-      - alert: MigtuneGpuUnderutilized
-        expr: |
-          (
-            sum by (gpu_uuid) (migtune:instance_used:gpus) / (sum by (gpu_uuid) (migtune:instance_held:gpus) >= 0.5) < 0.15
-            unless on (gpu_uuid) migtune:instance_excused:gpus
-          ) * on (gpu_uuid) group_left (node, gpu_index) migtune:gpu:info
-        for: 2h
-        labels: {severity: info}
+      # alertmanager.yaml mails each alert with `notify: owner` to the job's owner.
+      - alert: MigtuneJobNeverUsedGpu
+        expr: migtune:running_job_wasted:devices{waste="untouched"}
+        for: 2m
+        labels: {severity: info, notify: owner}
         annotations:
-          summary: "GPU {{ $labels.gpu_index }} of {{ $labels.node }} uses {{ $value | humanizePercentage }} of what its jobs hold"
-          runbook_url: docs/runbook.md#migtunegpuunderutilized
+          summary: "Job {{ $labels.job_id }} ({{ $labels.workload }}) has not touched its GPU in an hour or more"
+          description: >-
+            If the job should use a GPU, stop it and check that its program finds CUDA. If it needs none, take the GPU out of
+            its request. If it must first prepare its data, do that in a job without a GPU.
+          runbook_url: docs/runbook.md#migtunejobneverusedgpu
       - alert: MigtuneSliceHeldIdle
-        expr: |
-          migtune:job_idle:info * on (workload) group_left (action) migtune:workload_action:info
-          or on (workload) migtune:job_idle:info
-        for: 1h
-        labels: {severity: info}
+        expr: migtune:running_job_wasted:devices{waste="idle"}
+        for: 2m
+        labels: {severity: info, notify: owner}
         annotations:
-          summary: "{{ $labels.workload }} has held a {{ $labels.profile }} instance idle for an hour{{ with $labels.action }}. Its action: {{ . }}{{ end }}"
+          summary: "Job {{ $labels.job_id }} ({{ $labels.workload }}) has left its GPU idle for an hour or more"
+          description: >-
+            {{ if eq $labels.kind "service" }}If other replicas do the work, run fewer. If nobody calls the service, scale it to zero.
+            {{- else if eq $labels.kind "session" }}Close the session if you are not using it.
+            {{- else }}End the job if it hangs, if its work on the GPU is done, or if it is a server that nobody calls.{{ end }}
           runbook_url: docs/runbook.md#migtunesliceheldidle
+      - alert: MigtuneJobUnusedGpus
+        expr: migtune:running_job_wasted:devices{waste="unused-gpus"}
+        for: 2m
+        labels: {severity: info, notify: owner}
+        annotations:
+          summary: "Job {{ $labels.job_id }} ({{ $labels.workload }}) has left {{ $value }} of its {{ $labels.devices }} GPUs idle for an hour or more"
+          description: >-
+            If the job should use them all, stop it and check that it starts a process for each GPU. If not, ask for only as
+            many as it uses.
+          runbook_url: docs/runbook.md#migtunejobunusedgpus
+      - alert: MigtuneGpuUnderutilized
+        expr: migtune:running_job_wasted:devices{waste="underutilized"}
+        for: 2m
+        labels: {severity: info, notify: owner}
+        annotations:
+          summary: "Job {{ $labels.job_id }} ({{ $labels.workload }}) has kept its GPU under 15% busy for two hours or more"
+          description: >-
+            The job may be waiting for its data or its CPUs, or may need only a part of a GPU. `migtune job` with the job's id
+            says what to ask for next time.
+          runbook_url: docs/runbook.md#migtunegpuunderutilized
+      - alert: MigtuneGpuWorksWithoutJob
+        expr: max by (node, gpu_uuid, gpu_index, gpu_instance, profile) (migtune_device_work_without_job_seconds)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu_index }} of {{ $labels.node }} has worked for {{ $value | humanizeDuration }} while no job held it"
+          description: >-
+            Run nvidia-smi on the node. A process that an earlier job left behind will slow the next job, or take its memory.
+          runbook_url: docs/runbook.md#migtunegpuworkswithoutjob
       - alert: MigtuneWorkloadIdle
         expr: |
-          max by (workload, gpu_model, action) (migtune:recent_workload:info{action=~"release|drop-gpu|fewer-gpus"})
+          max by (workload, gpu_model, owner, team, action) (migtune:recent_workload:info{action=~"release|drop-gpu|fewer-gpus"})
           * on (workload, gpu_model) group_left max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds) / 3600 > 10
         for: 1h
         labels: {severity: info}
@@ -70,12 +86,12 @@ groups:
           runbook_url: docs/runbook.md#migtuneworkloadidle
       - alert: MigtuneWorkloadOversized
         expr: |
-          max without (firm) (migtune:recent_workload:info{verdict="shrink", firm!="false", action!~"release|drop-gpu|fewer-gpus"})
+          max without (firm) (migtune:recent_workload:info{action=~"move|move-after-recut"})
           * on (workload, gpu_model) group_left max by (workload, gpu_model) (migtune_workload_saving_gpu_seconds) / 3600 > 10
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: '{{ $labels.workload }}: {{ $labels.action }}{{ if match "^move" $labels.action }} to {{ $labels.advised_profile }}{{ end }}. {{ $value | printf "%.0f" }} GPU-hours are savable'
+          summary: '{{ $labels.workload }}: {{ $labels.action }} to {{ $labels.advised_profile }}. {{ $value | printf "%.0f" }} GPU-hours are savable'
           runbook_url: docs/runbook.md#migtuneworkloadoversized
       - alert: MigtunePolicyWithdrawn
         expr: max by (workload, gpu_model, profile, cause) (migtune_policy_withdrawn_info)
@@ -95,18 +111,21 @@ groups:
           summary: "The policy {{ $labels.cause }}; see migtune's page policy.html"
           runbook_url: docs/runbook.md#migtunepolicyneedsattention
       - alert: MigtuneTargetAtRisk
-        expr: max without (firm) (migtune:recent_workload:info{verdict=~"grow|no_fit", firm!="false"})
+        # A job that only idles into its time limit is to be released, and needs no more.
+        expr: max without (firm) (migtune:recent_workload:info{action!~"release|drop-gpu", verdict=~"grow|no_fit", firm!="false"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.workload }} may miss its target on {{ $labels.current_profile }}; {{ if or (eq $labels.verdict "grow") (eq $labels.action "grow") }}move it to {{ $labels.advised_profile }}{{ else }}no profile is known to meet it{{ end }}'
+          summary: '{{ $labels.workload }} may miss its target on {{ $labels.current_profile }}; {{ if eq $labels.action "grow" }}move it to {{ $labels.advised_profile }}{{ else }}its page says what to do{{ end }}'
           runbook_url: docs/runbook.md#migtunetargetatrisk
       - alert: MigtuneMemoryNearlyFull
-        expr: (migtune:instance_memory:ratio > 0.95) * on (gpu_uuid) group_left (node, gpu_index) migtune:gpu:info
+        # A whole GPU has no larger size to go to.
+        expr: max by (cluster, scheduler, job_id, workload, owner, team, node, profile) (migtune_running_job_memory_ratio{profile!="full"}) > 0.95
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "A {{ $labels.profile }} instance on GPU {{ $labels.gpu_index }} of {{ $labels.node }} has {{ $value | humanizePercentage }} of its memory in use"
+          summary: "Job {{ $labels.job_id }} ({{ $labels.workload }}) has {{ $value | humanizePercentage }} of the memory of its {{ $labels.profile }} in use"
+          description: That is harmless if the job preallocates. Otherwise, ask for a larger profile.
           runbook_url: docs/runbook.md#migtunememorynearlyfull
       - alert: MigtuneMigWithoutInstances
         # A failing NVML can hide instances that are there.

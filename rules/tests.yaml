@@ -1,105 +1,75 @@
 # Made-up series. Run with: promtool test rules rules/tests.yaml
 rule_files: [migtune.rules.yaml]
 tests:
-  - name: a busy small slice does not hide an idle large one
+  - name: each way of wasting has its alert, and two replicas give one
     interval: 1m
     input_series:
-      - {series: 'migtune_gpu_info{gpu_uuid="a",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="3g"}', values: 0.75x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="3g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="3g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="3g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="3g"}', values: 0x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="2",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="2",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="2",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="2",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="2",profile="1g"}', values: 0.5x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="1",workload="ann/w",kind="batch",owner="ann",team="lab",devices="1",waste="untouched",instance="a"}', values: 1x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="1",workload="ann/w",kind="batch",owner="ann",team="lab",devices="1",waste="untouched",instance="b"}', values: 1x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="2",workload="ann/w",kind="service",owner="ann",team="lab",devices="1",waste="idle",instance="a"}', values: 1x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="3",workload="ann/w",kind="batch",owner="ann",team="lab",devices="4",waste="unused-gpus",instance="a"}', values: 3x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="4",workload="ann/w",kind="batch",owner="ann",team="lab",devices="1",waste="underutilized",instance="a"}', values: 1x130}
+      - {series: 'migtune_device_work_without_job_seconds{node="n",gpu_index="2"}', values: 3600x130}
     alert_rule_test:
+      - alertname: MigtuneJobNeverUsedGpu
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {job_id: "1", workload: ann/w, kind: batch, owner: ann, team: lab, devices: "1", waste: untouched, severity: info, notify: owner}
+            exp_annotations:
+              summary: "Job 1 (ann/w) has not touched its GPU in an hour or more"
+              description: "If the job should use a GPU, stop it and check that its program finds CUDA. If it needs none, take the GPU out of its request. If it must first prepare its data, do that in a job without a GPU."
+              runbook_url: docs/runbook.md#migtunejobneverusedgpu
+      - alertname: MigtuneSliceHeldIdle
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {job_id: "2", workload: ann/w, kind: service, owner: ann, team: lab, devices: "1", waste: idle, severity: info, notify: owner}
+            exp_annotations:
+              summary: "Job 2 (ann/w) has left its GPU idle for an hour or more"
+              description: "If other replicas do the work, run fewer. If nobody calls the service, scale it to zero."
+              runbook_url: docs/runbook.md#migtunesliceheldidle
+      - alertname: MigtuneJobUnusedGpus
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {job_id: "3", workload: ann/w, kind: batch, owner: ann, team: lab, devices: "4", waste: unused-gpus, severity: info, notify: owner}
+            exp_annotations:
+              summary: "Job 3 (ann/w) has left 3 of its 4 GPUs idle for an hour or more"
+              description: "If the job should use them all, stop it and check that it starts a process for each GPU. If not, ask for only as many as it uses."
+              runbook_url: docs/runbook.md#migtunejobunusedgpus
       - alertname: MigtuneGpuUnderutilized
         eval_time: 125m
         exp_alerts:
-          - exp_labels: {"gpu_uuid": "a", "gpu_index": "0", "node": "n", "severity": "info"}
+          - exp_labels: {job_id: "4", workload: ann/w, kind: batch, owner: ann, team: lab, devices: "1", waste: underutilized, severity: info, notify: owner}
             exp_annotations:
-              summary: "GPU 0 of n uses 12.5% of what its jobs hold"
+              summary: "Job 4 (ann/w) has kept its GPU under 15% busy for two hours or more"
+              description: "The job may be waiting for its data or its CPUs, or may need only a part of a GPU. `migtune job` with the job's id says what to ask for next time."
               runbook_url: docs/runbook.md#migtunegpuunderutilized
-  - name: busy, full of memory, doubtful or unread is not underutilized
+      - alertname: MigtuneGpuWorksWithoutJob
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {node: "n", gpu_index: "2", severity: warning}
+            exp_annotations:
+              summary: "GPU 2 of n has worked for 1h 0m 0s while no job held it"
+              description: "Run nvidia-smi on the node. A process that an earlier job left behind will slow the next job, or take its memory."
+              runbook_url: docs/runbook.md#migtunegpuworkswithoutjob
+  - name: a job that has gone back to work fires nothing
     interval: 1m
     input_series:
-      - {series: 'migtune_gpu_info{gpu_uuid="a",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="none",profile="full"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="none",profile="full"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="none",profile="full"}', values: 0.6x130}
-      - {series: 'migtune_gpu_info{gpu_uuid="b",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="b",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="b",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="b",gpu_instance="none",profile="full"}', values: 90x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="b",gpu_instance="none",profile="full"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="b",gpu_instance="none",profile="full"}', values: 0.01x130}
-      - {series: 'migtune_gpu_info{gpu_uuid="c",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 0.01x130}
-      - {series: 'migtune_instance_activity_doubtful{gpu_uuid="c",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_gpu_info{gpu_uuid="d",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="d",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="d",gpu_instance="none",profile="full"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="d",gpu_instance="none",profile="full"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="d",gpu_instance="none",profile="full"}', values: 100x130}
+      - {series: 'migtune_running_job_wasted_devices{job_id="2",workload="ann/w",kind="batch",owner="ann",team="lab",devices="1",waste="idle",instance="a"}', values: 1x100 stale}
+      - {series: 'migtune_running_job_held_gpus{job_id="2"}', values: 1x130}
     alert_rule_test:
+      - alertname: MigtuneJobNeverUsedGpu
+        eval_time: 125m
+        exp_alerts: []
+      - alertname: MigtuneSliceHeldIdle
+        eval_time: 125m
+        exp_alerts: []
+      - alertname: MigtuneJobUnusedGpus
+        eval_time: 125m
+        exp_alerts: []
       - alertname: MigtuneGpuUnderutilized
         eval_time: 125m
         exp_alerts: []
-  - name: a held slice does nothing
-    interval: 1m
-    input_series:
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0x130}
-      - {series: 'migtune_job_info{gpu_uuid="a",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
-    alert_rule_test:
-      - alertname: MigtuneSliceHeldIdle
-        eval_time: 125m
-        exp_alerts:
-          - exp_labels: {"gpu_uuid": "a", "gpu_instance": "1", "profile": "1g", "workload": "w", "job_id": "1", "severity": "info"}
-            exp_annotations:
-              summary: "w has held a 1g instance idle for an hour"
-              runbook_url: docs/runbook.md#migtunesliceheldidle
-  - name: working, full of memory, doubtful or unread is not idle
-    interval: 1m
-    input_series:
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.05x130}
-      - {series: 'migtune_job_info{gpu_uuid="a",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="b",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="b",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="b",gpu_instance="1",profile="1g"}', values: 90x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="b",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="b",gpu_instance="1",profile="1g"}', values: 0x130}
-      - {series: 'migtune_job_info{gpu_uuid="b",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 0x130}
-      - {series: 'migtune_instance_activity_doubtful{gpu_uuid="c",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_job_info{gpu_uuid="c",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="d",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="d",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="d",gpu_instance="1",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="d",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_job_info{gpu_uuid="d",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
-    alert_rule_test:
-      - alertname: MigtuneSliceHeldIdle
+      - alertname: MigtuneGpuWorksWithoutJob
         eval_time: 125m
         exp_alerts: []
   - name: two replicas give one alert that names the profile
@@ -119,7 +89,7 @@ tests:
             exp_annotations:
               summary: "w: move to 1g.6gb. 20 GPU-hours are savable"
               runbook_url: docs/runbook.md#migtuneworkloadoversized
-  - name: a negative saving, or a workload that has stopped running, is not oversized
+  - name: a negative saving, a workload that has stopped running, or one whose Action is keep is not oversized
     interval: 1m
     input_series:
       - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
@@ -128,22 +98,16 @@ tests:
       - {series: 'migtune_workload_info{workload="old",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="old",gpu_model="A30",instance="a"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="old",gpu_model="A30",instance="a"}', values: -900000x130}
-      - {series: 'migtune_workload_info{workload="brief",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="move",verdict="shrink",firm="false"}', values: 1x130}
-      - {series: 'migtune_workload_saving_gpu_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 72000x130}
-      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="brief",gpu_model="A30",instance="a"}', values: 0x130}
+      - {series: 'migtune_workload_info{workload="later",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="1g.6gb",action="keep",verdict="shrink"}', values: 1x130}
+      - {series: 'migtune_workload_saving_gpu_seconds{workload="later",gpu_model="A30",instance="a"}', values: 72000x130}
+      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="later",gpu_model="A30",instance="a"}', values: 0x130}
     alert_rule_test:
       - alertname: MigtuneWorkloadOversized
         eval_time: 125m
         exp_alerts: []
-  - name: both idle alerts name the Action of the report
+  - name: a workload that is to be released is idle, and not oversized
     interval: 1m
     input_series:
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 10x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0x130}
-      - {series: 'migtune_job_info{gpu_uuid="a",gpu_instance="1",profile="1g",workload="w",job_id="1",state="running"}', values: 1x130}
       - {series: 'migtune_workload_info{workload="w",gpu_model="A30",current_profile="full",advised_profile="1g.6gb",action="release",verdict="shrink"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30"}', values: 72000x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30"}', values: 0x130}
@@ -155,13 +119,6 @@ tests:
             exp_annotations:
               summary: "w: release. 20 GPU-hours are savable"
               runbook_url: docs/runbook.md#migtuneworkloadidle
-      - alertname: MigtuneSliceHeldIdle
-        eval_time: 125m
-        exp_alerts:
-          - exp_labels: {"gpu_uuid": "a", "gpu_instance": "1", "profile": "1g", "workload": "w", "job_id": "1", "action": "release", "severity": "info"}
-            exp_annotations:
-              summary: "w has held a 1g instance idle for an hour. Its action: release"
-              runbook_url: docs/runbook.md#migtunesliceheldidle
       - alertname: MigtuneWorkloadOversized
         eval_time: 125m
         exp_alerts: []
@@ -178,20 +135,22 @@ tests:
   - name: a workload needs more
     interval: 1m
     input_series:
-      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="full",verdict="grow"}', values: 1x130}
+      - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="full",action="grow",verdict="grow"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
     alert_rule_test:
       - alertname: MigtuneTargetAtRisk
         eval_time: 125m
         exp_alerts:
-          - exp_labels: {"workload": "w", "gpu_model": "A30", "current_profile": "2g.12gb", "advised_profile": "full", "verdict": "grow", "severity": "warning"}
+          - exp_labels: {"workload": "w", "gpu_model": "A30", "current_profile": "2g.12gb", "advised_profile": "full", "action": "grow", "verdict": "grow", "severity": "warning"}
             exp_annotations:
               summary: "w may miss its target on 2g.12gb; move it to full"
               runbook_url: docs/runbook.md#migtunetargetatrisk
-  - name: a workload that fits is not at risk
+  - name: a workload that fits, or only idles into its time limit, is not at risk
     interval: 1m
     input_series:
+      - {series: 'migtune_workload_info{workload="idler",gpu_model="A30",action="release",verdict="no_fit"}', values: 1x130}
+      - {series: 'migtune_workload_last_run_timestamp_seconds{workload="idler",gpu_model="A30"}', values: 0x130}
       - {series: 'migtune_workload_info{workload="w",gpu_model="A30",instance="a",current_profile="2g.12gb",advised_profile="2g.12gb",verdict="keep"}', values: 1x130}
       - {series: 'migtune_workload_saving_gpu_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
       - {series: 'migtune_workload_last_run_timestamp_seconds{workload="w",gpu_model="A30",instance="a"}', values: 0x130}
@@ -202,29 +161,21 @@ tests:
   - name: memory is nearly full
     interval: 1m
     input_series:
-      - {series: 'migtune_gpu_info{gpu_uuid="a",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 98x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.5x130}
+      - {series: 'migtune_running_job_memory_ratio{job_id="1",workload="w",profile="1g.6gb"}', values: 0.98x130}
     alert_rule_test:
       - alertname: MigtuneMemoryNearlyFull
         eval_time: 125m
         exp_alerts:
-          - exp_labels: {"gpu_uuid": "a", "gpu_index": "0", "node": "n", "gpu_instance": "1", "profile": "1g", "severity": "info"}
+          - exp_labels: {job_id: "1", workload: w, profile: 1g.6gb, severity: info}
             exp_annotations:
-              summary: "A 1g instance on GPU 0 of n has 98% of its memory in use"
+              summary: "Job 1 (w) has 98% of the memory of its 1g.6gb in use"
+              description: "That is harmless if the job preallocates. Otherwise, ask for a larger profile."
               runbook_url: docs/runbook.md#migtunememorynearlyfull
-  - name: vLLM's 90% is not nearly full
+  - name: vLLM's 90% is not nearly full, and a whole GPU cannot grow
     interval: 1m
     input_series:
-      - {series: 'migtune_gpu_info{gpu_uuid="a",gpu_index="0",node="n"}', values: 1x130}
-      - {series: 'migtune_instance_share_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.25x130}
-      - {series: 'migtune_instance_jobs{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 1x130}
-      - {series: 'migtune_instance_memory_used_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 90x130}
-      - {series: 'migtune_instance_memory_total_bytes{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 100x130}
-      - {series: 'migtune_instance_sm_active_ratio{gpu_uuid="a",gpu_instance="1",profile="1g"}', values: 0.5x130}
+      - {series: 'migtune_running_job_memory_ratio{job_id="1",workload="w",profile="1g.6gb"}', values: 0.9x130}
+      - {series: 'migtune_running_job_memory_ratio{job_id="2",workload="w",profile="full"}', values: 0.98x130}
     alert_rule_test:
       - alertname: MigtuneMemoryNearlyFull
         eval_time: 125m

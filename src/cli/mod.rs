@@ -14,6 +14,7 @@ mod help;
 mod history;
 mod import;
 mod inputs;
+mod job;
 mod manual;
 mod output;
 mod pause;
@@ -51,6 +52,8 @@ enum Command {
     Site(site::SiteArguments),
     /// Advise the smallest profile that meets each workload's target
     Recommend(recommend::RecommendArguments),
+    /// Show what one job held and used, and the line for next time
+    Job(job::JobArguments),
     /// Propose how to cut the GPUs, and print what applies it
     Plan(plan::PlanArguments),
     /// Show who held, wasted and saved how much GPU time
@@ -92,6 +95,7 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Site(arguments) => site::run(arguments).await,
         Command::Recommend(arguments) => recommend::run(arguments).await,
+        Command::Job(arguments) => job::run(arguments).await,
         Command::Plan(arguments) => plan::run(arguments).await,
         Command::Usage(arguments) => usage::run(arguments).await,
         Command::Policy(arguments) => policy::run(arguments).await,

@@ -1,17 +1,14 @@
 //! `migtune recommend`: reads the runs, and prints the advice in one format. It holds no rule and no wording.
 
 use clap::{Args, ValueEnum};
-use itertools::Itertools;
 
 use super::{advice_table, flags::benchmark::BenchmarkFlags, output, sources::Sources};
 use crate::{
     advisor::{Advisor, Query},
-    error::{Error, Result},
+    error::Result,
     formats::SourceContext,
-    history::Workload,
-    model::Run,
     pages::overview,
-    report::{Report, job::ShownJob, spreadsheet},
+    report::{Report, spreadsheet},
     usage::{self, DecidedWorkload},
 };
 
@@ -19,9 +16,6 @@ use crate::{
 pub(super) struct RecommendArguments {
     #[command(flatten)]
     query: Query,
-    /// Show what this job held and used, and the line for next time: Slurm's job id, or a pod's name
-    #[arg(long, value_name = "ID", conflicts_with = "workload")]
-    job: Option<String>,
     #[command(flatten)]
     length: output::ListLength,
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
@@ -42,21 +36,6 @@ enum RecommendFormat {
     Json,
     Csv,
     Html,
-}
-
-/// Every attempt of one job. It is an error if there is none.
-fn runs_of_job(id: &str, workloads: &[Workload]) -> Result<Vec<Run>> {
-    let found = workloads
-        .iter()
-        .flat_map(|workload| workload.runs_of_job(id.trim()))
-        .collect_vec();
-    if found.is_empty() {
-        let hint = "For a task of a Slurm array, give the JobIDRaw that sacct prints";
-        return Err(Error::NotFound(format!(
-            "no GPU job has the id {id:?}. {hint}"
-        )));
-    }
-    Ok(found)
 }
 
 /// Warns of prices and targets that match nothing. `all` must be every workload.
@@ -80,23 +59,12 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
         ..advisor.context(query.gpu.as_deref())
     };
     let analysis = arguments.sources.analyse(&advisor, &query, context).await?;
-    let mut shown = advisor.shown(&analysis, &query)?;
-    let mut jobs = Vec::new();
-    if let Some(id) = &arguments.job {
-        let runs = runs_of_job(id, &analysis.workloads)?;
-        shown.retain(|decided| {
-            runs.iter()
-                .any(|run| decided.is_of(&run.workload, &run.gpu))
-        });
-        jobs = ShownJob::all_of(&runs, &shown);
-    } else if query.workload.is_none() && query.gpu.is_none() {
+    let shown = advisor.shown(&analysis, &query)?;
+    if query.workload.is_none() && query.gpu.is_none() {
         warn_of_unused_settings(&advisor, &shown);
     }
     match arguments.output {
         RecommendFormat::Table => output::print(|out| {
-            for job in &jobs {
-                output::paragraph(out, "", &format!("{}\n", job.sentences()))?;
-            }
             advice_table::write(out, &shown, arguments.length, arguments.all_requests)?;
             output::site_age(out, analysis.site.age())
         }),
@@ -104,10 +72,9 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
             &shown,
             &analysis.site,
             arguments.all_requests,
-            jobs,
         )),
         RecommendFormat::Html => {
-            let page = overview::standalone(&shown, &jobs).into_string();
+            let page = overview::standalone(&shown).into_string();
             output::print(|out| out.write_all(page.as_bytes()))
         }
         RecommendFormat::Csv => {

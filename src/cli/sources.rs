@@ -17,7 +17,7 @@ use crate::{
     error::{Error, Result},
     formats::SourceContext,
     history::{self, Runs, Store, Workload, input},
-    model::{Period, Run, Site, pause::Pause, policy::StuckPodSight},
+    model::{Period, Run, Site, pause::Pause, policy::StuckPodSight, renewal::Renewal},
     recorder::{Recorder, backfill::Backfill},
 };
 
@@ -185,6 +185,16 @@ impl Sources {
         let pauses = store.pauses().await;
         store.close().await;
         pauses
+    }
+
+    /// The last renewal of each scheduler. None without `--history`, since nothing else says whether there was any.
+    pub async fn renewals(&self) -> Result<Option<Vec<Renewal>>> {
+        let Some(store) = self.open_store().await? else {
+            return Ok(None);
+        };
+        let renewals = store.renewals().await;
+        store.close().await;
+        renewals.map(Some)
     }
 
     pub fn advisor(&self) -> Result<Advisor> {

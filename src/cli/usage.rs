@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     model::{display::show_count, plan::Plan},
     pages,
-    report::note::{self, NotePart},
+    report::note::{self, Note, NotePart},
     report::usage::{with_actions, write_csv},
     usage::{By, DecidedWorkload},
 };
@@ -26,7 +26,7 @@ pub(super) struct UsageArguments {
     /// Print the note for this owner instead, as text or with --output html
     #[arg(long, value_name = "OWNER", conflicts_with_all = ["by", "notes"])]
     note: Option<String>,
-    /// Write a note for each owner into this folder instead. Nothing is sent
+    /// Write a note for each owner who has something to do into this folder instead. Nothing is sent
     #[arg(long, value_name = "FOLDER", conflicts_with = "by")]
     notes: Option<PathBuf>,
     #[command(flatten)]
@@ -101,7 +101,7 @@ fn plan_for_notes(
     }
 }
 
-fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>)]) -> Result<()> {
+fn write_notes(folder: &Path, format: UsageFormat, notes: &[Note]) -> Result<()> {
     // The folder is private, because the notes name every owner's jobs.
     std::fs::DirBuilder::new()
         .recursive(true)
@@ -113,7 +113,7 @@ fn write_notes(folder: &Path, format: UsageFormat, notes: &[(&str, Vec<NotePart>
     } else {
         "txt"
     };
-    for (owner, parts) in notes {
+    for Note { owner, parts, .. } in notes {
         let file = folder.join(format!("{}.{extension}", file_name(owner)));
         std::fs::write(&file, note_in(format, parts)).map_err(|e| Error::io(file.display(), e))?;
     }
@@ -157,14 +157,13 @@ pub(super) async fn run(
         plan = plan_for_notes(&advisor, &analysis, &shown);
     }
     if let Some(folder) = notes {
-        return write_notes(
-            &folder,
-            output,
-            &note::to_owners(&shown, plan.as_ref(), |_| true),
-        );
+        let mut notes = note::to_owners(&shown, plan.as_ref(), |_| true);
+        notes.retain(|note| note.has_something_to_do);
+        return write_notes(&folder, output, &notes);
     }
     if let Some(owner) = note {
-        let Some((_, parts)) = note::to_owners(&shown, plan.as_ref(), |name| name == owner).pop()
+        let Some(Note { parts, .. }) =
+            note::to_owners(&shown, plan.as_ref(), |name| name == owner).pop()
         else {
             return Err(Error::NotFound(format!(
                 "{owner:?} held no GPU in the period"

@@ -310,6 +310,7 @@ mod tests {
         let wide = Job {
             workload: "u/c",
             gpus: 4,
+            device_readings: "0.005/0/900 0.005/0/900 0/1/0 0/1/0",
             ..LIGHT
         };
         let all = decided_workloads(&[unused.on([1]), left_open.on([1]), wide.on([1])], "");

@@ -16,6 +16,7 @@ use crate::{
     hardware::{FULL, Gpu},
     model::{
         Kind, Outcome, Period, Run,
+        live::RunningJob,
         period::{DAY_MS, HOUR},
         site::UsualRequest,
     },
@@ -48,6 +49,8 @@ pub(crate) struct WorkloadJobs {
     pub untyped_in: Box<[Option<ArcStr>]>,
     /// The container images that the workload has lately run.
     pub images: Box<[ArcStr]>,
+    /// The jobs that were seen running within the last day.
+    pub running: Box<[RunningJob]>,
     /// None if the latest run has no id.
     pub latest_job_id: Option<ArcStr>,
     /// Whether the latest job came from a shell, Docker or a scheduler that migtune does not know.
@@ -91,6 +94,7 @@ impl WorkloadJobs {
             untyped_in: partitions_of_untyped_jobs(runs, recent),
             is_from_unsupported_launcher: is_from_unsupported_launcher(runs),
             images: recent_images(advice.kind, runs),
+            running: runs.iter().filter_map(|run| as_running(run, now)).collect(),
             latest_job_id: latest_job_id(runs),
             patience_ms: last_run_at.map(|last| patience_ms(advice.kind, runs, last)),
         }
@@ -125,6 +129,21 @@ impl WorkloadJobs {
             _ => true,
         }
     }
+}
+
+/// None for a run that has ended, was last seen over a day before `now`, or does not say which job it is.
+fn as_running(run: &Run, now: i64) -> Option<RunningJob> {
+    if run.outcome != Outcome::Running || now - run.ended_at()? > DAY_MS {
+        return None;
+    }
+    Some(RunningJob {
+        scheduler: run.scheduler.clone()?,
+        id: run.job_id.clone()?,
+        owners_id: run.owners_job_id()?.clone(),
+        cluster: run.cluster.clone(),
+        owner: run.owner.clone(),
+        team: run.team.clone(),
+    })
 }
 
 /// Returns the latest moment at which any run ended or was last seen. Runs with no date, or that start after `now`, are

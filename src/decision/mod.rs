@@ -13,6 +13,7 @@ mod policy_limit;
 mod resize;
 pub(crate) mod room;
 pub(crate) mod routes;
+pub(crate) mod running;
 mod sized;
 pub(crate) mod standing;
 #[cfg(test)]

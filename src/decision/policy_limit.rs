@@ -101,7 +101,7 @@ fn reason_to_leave_out(
         Some(Reason::NoProfileAdvised)
     } else if advice.facts.is_llm_server {
         Some(Reason::IsLlmServer)
-    } else if advice.request_style.count > 1 {
+    } else if advice.request_style.count > 1 || advice.must_ask_for_fewer_gpus_first() {
         Some(Reason::TakesSeveralInstances)
     } else if advice.service.is_some() {
         Some(Reason::SizedWithSetting)

@@ -150,6 +150,9 @@ impl SizedWorkload {
         let Some(current) = self.replayed_profile() else {
             return ProfileSet::default();
         };
+        if self.advice.must_ask_for_fewer_gpus_first() && !self.advice.is_at_risk() {
+            return current.into();
+        }
         self.qualifying_profiles(current)
             .iter()
             .map(|profile| self.raise_if_pointless_or_unsafe(profile, current))

@@ -11,7 +11,7 @@ use crate::{
     usage::DecidedWorkload,
 };
 
-const HEADER: &str = "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared\n";
+const HEADER: &str = "workload,profile,outcome,policy,started_at,duration_s,sm_active,memory_used_mib,idle_s,kind,gpu_count,cleared,device_readings\n";
 
 /// One run. The default is a light batch job of an hour, on a whole GPU.
 #[derive(Clone, Copy)]
@@ -26,6 +26,7 @@ pub(crate) struct Job {
     pub idle_hours: Option<f64>,
     pub kind: &'static str,
     pub gpus: u32,
+    pub device_readings: &'static str,
     pub is_cleared: bool,
 }
 
@@ -40,6 +41,7 @@ pub(crate) const LIGHT: Job = Job {
     idle_hours: None,
     kind: "batch",
     gpus: 1,
+    device_readings: "",
     is_cleared: false,
 };
 /// The same, as the policy sends it to the smallest slice.
@@ -66,6 +68,7 @@ impl Job {
             busy,
             kind,
             gpus,
+            device_readings,
             ..
         } = self;
         let memory = self
@@ -81,7 +84,7 @@ impl Job {
         let row = |day: i64| {
             let start = 1_772_236_800 + day * 86_400;
             format!(
-                "{workload},{profile},{outcome},{policy},{start},{seconds},{busy},{memory},{idle},{kind},{gpus},{cleared}\n"
+                "{workload},{profile},{outcome},{policy},{start},{seconds},{busy},{memory},{idle},{kind},{gpus},{cleared},{device_readings}\n"
             )
         };
         days.into_iter().map(row).collect()

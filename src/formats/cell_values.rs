@@ -8,7 +8,7 @@ use super::{numbers::DecimalMark, units};
 use crate::model::{
     Kind, Outcome,
     llm::LlmServer,
-    run::{BY_EVIDENCE, Column, ColumnKind, MAX_TEXT, Sharing, Value},
+    run::{BY_EVIDENCE, Column, ColumnKind, DeviceReadings, MAX_TEXT, Sharing, Value},
     steps::HeldSteps,
 };
 
@@ -49,20 +49,27 @@ fn checked_text(column: &Column, text: &str) -> Result<ArcStr, String> {
     Ok(match column.name {
         "llm" => text.parse::<LlmServer>()?.to_string().into(),
         "held_steps" => text.parse::<HeldSteps>()?.to_string().into(),
+        "device_readings" => {
+            text.parse::<DeviceReadings>()?;
+            text.into()
+        }
         // A job id must match the scheduler's, byte for byte.
         name if is_plain_ascii || name == "job_id" => text.into(),
         _ => crate::text::composed(text).as_ref().into(),
     })
 }
 
-/// In an export, `name_from` may hold two texts, and each has the usual limit.
+/// Two columns may hold several texts: `name_from` in an export, and `device_readings`. Each text has the usual limit.
 fn is_too_long(column: &Column, text: &str) -> bool {
-    if column.name == "name_from" {
-        return text
-            .splitn(2, BY_EVIDENCE)
-            .any(|part| part.len() > MAX_TEXT);
+    if text.len() <= MAX_TEXT {
+        return false;
     }
-    text.len() > MAX_TEXT
+    let is_long = |part: &str| part.len() > MAX_TEXT;
+    match column.name {
+        "name_from" => text.splitn(2, BY_EVIDENCE).any(is_long),
+        "device_readings" => text.split(' ').any(is_long),
+        _ => true,
+    }
 }
 
 fn outcome(text: &str) -> Result<Outcome, String> {

@@ -136,6 +136,13 @@ impl<'a> RunBuilder<'a> {
             let cause = format!("{used} is above memory_total_mib, {total}; check the units");
             return Err(ColumnFault::new("memory_used_mib", cause));
         }
+        if let Some(readings) = &run.device_readings
+            && let listed = readings.split_ascii_whitespace().count()
+            && listed > run.devices() as usize
+        {
+            let cause = format!("has {listed} devices, but gpu_count is {}", run.devices());
+            return Err(ColumnFault::new("device_readings", cause));
+        }
         self.name_device(run)
     }
 

@@ -12,12 +12,14 @@ use crate::model::{
 
 /// Earlier formats of the history lacked these columns, so a row that was stored without them is still the same run.
 /// The module `repeats` tells apart the rows that differ in them.
-const DETAILS: [&str; 5] = [
+const DETAILS: [&str; 7] = [
     "partition",
     "qos",
     "gres_type",
     "disrupted",
     "power_limit_w",
+    "device_readings",
+    "job_alias",
 ];
 /// A stored run may differ in these columns from the row that it came from.
 const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];

@@ -32,6 +32,7 @@ fn forget_in(run: &mut Run, catalog: &Catalog) -> bool {
     }
     if run.devices() > MOST_GPUS {
         run.gpu_count = None;
+        run.device_readings = None;
         run.profile = UNKNOWN.into();
         had_one = true;
     }

@@ -140,6 +140,13 @@ fn join_devices(run: &mut Run, measured: &Run, other: &Run) {
         (Some(count), None) | (None, Some(count)) => Some(count),
         (None, None) => None,
     };
+    if devices_told_apart(other) > devices_told_apart(measured) {
+        run.device_readings = other.device_readings.clone();
+    }
+}
+
+fn devices_told_apart(run: &Run) -> usize {
+    run.each_device().map_or(0, |readings| readings.each.len())
 }
 
 /// Takes the higher of the two peaks, leaving out one that the device could not hold.
@@ -163,6 +170,13 @@ fn join_memory(run: &mut Run, measured: &Run, other: &Run) {
 /// The peak of `other`. Where both rows read one device, `measured` decides how much of its memory was not the job's.
 fn others_peak_mib(measured: &Run, other: &Run) -> Option<f64> {
     let peak = other.memory_used_mib.get()?;
+    // A scheduler's peak may be a sum over the job's devices, which says less than a peak of each.
+    let may_be_a_sum = !is_from_telemetry(other) && other.device_readings.is_none();
+    let has_peak_of_each = devices_told_apart(measured) == other.devices() as usize
+        && measured.memory_used_mib.get().is_some();
+    if may_be_a_sum && has_peak_of_each {
+        return None;
+    }
     let read_one_device = measured.gpu_uuid.is_some() && measured.gpu_uuid == other.gpu_uuid;
     if !read_one_device {
         return Some(peak);

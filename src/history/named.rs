@@ -151,7 +151,7 @@ impl NamedRuns {
         self.packed.runs()
     }
 
-    /// Whether any run's job id ends in `text`. Asking is far quicker than unpacking the runs.
+    /// Whether any run's job id, or its alias, ends in `text`. Asking is far quicker than unpacking the runs.
     pub fn has_job_id_ending_in(&self, text: &str) -> bool {
         self.packed.has_job_id_ending_in(text)
     }

@@ -160,14 +160,14 @@ impl PackedRuns {
         self.others.shrink_to_fit();
     }
 
-    /// Whether any run's job id ends in this text. No run is unpacked to find out.
+    /// Whether any run's job id, or its alias, ends in this text. No run is unpacked to find out.
     pub fn has_job_id_ending_in(&self, text: &str) -> bool {
-        let job_id = columns::index_of("job_id");
+        let id_columns = ["job_id", "job_alias"].map(columns::index_of);
         for mut unread in [&self.first[..], &self.others[..]] {
             while !unread.is_empty() {
                 let mut values = OwnValues::of(unread);
                 for (column, bytes) in &mut values {
-                    if Some(column) == job_id && bytes.ends_with(text.as_bytes()) {
+                    if id_columns.contains(&Some(column)) && bytes.ends_with(text.as_bytes()) {
                         return true;
                     }
                 }

@@ -108,10 +108,12 @@ impl Workload {
     }
 }
 
-/// Whether `id` is the run's job id, or is the name of its pod without the namespace.
+/// Whether `id` is the run's job id or its alias, or is the name of its pod without the namespace.
 fn has_job_id(run: &Run, id: &str) -> bool {
     let Some(own_id) = run.job_id.as_deref() else {
         return false;
     };
-    own_id == id || own_id.split_once('/').is_some_and(|(_, pod)| pod == id)
+    own_id == id
+        || run.job_alias.as_deref() == Some(id)
+        || own_id.split_once('/').is_some_and(|(_, pod)| pod == id)
 }

@@ -68,6 +68,11 @@ impl<'a> UsageCoverage<'a> {
 }
 
 fn forget_zeros(run: &mut Run) {
+    // Where even the busiest device's 0 is in doubt, so is all that follows from it.
+    if run.gr_engine_active.get() == Some(0.0) {
+        run.idle_s = None.into();
+        run.device_readings = None;
+    }
     for reading in [&mut run.memory_used_mib, &mut run.gr_engine_active] {
         *reading = reading.get().filter(|value| *value > 0.0).into();
     }

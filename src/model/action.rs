@@ -37,6 +37,11 @@ impl ActionKind {
     pub fn gives_gpus_up(self) -> bool {
         matches!(self, Self::Release | Self::DropGpu | Self::FewerGpus)
     }
+
+    /// Whether the Action's hours can be freed on the site as it is, with nothing to be measured first.
+    pub fn frees_hours_today(self) -> bool {
+        self.gives_gpus_up() || self == Self::Move
+    }
 }
 
 /// Who changes a workload's request. The policy's moves are decided first, since owners may never make theirs.
@@ -58,6 +63,12 @@ pub(crate) struct ShownAction {
     /// The profile that the workload's jobs are to ask for today. Null if they are to go on as they do.
     pub ask_for: Option<String>,
     pub moved_by: Option<Mover>,
+    /// For `fewer-gpus`: how many GPUs each job is to ask for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus_needed: Option<u32>,
+    /// For `fewer-gpus` on a service: how many replicas it is to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas_needed: Option<u32>,
     /// What to do, for people. Its wording may change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub how: Option<String>,

@@ -11,6 +11,8 @@ pub(crate) struct HoursHeld {
     pub idle: Option<f64>,
     /// The part of `idle` that was in gaps of four hours or more.
     pub in_gaps: f64,
+    /// The hours of the GPUs or replicas that the workload does not need.
+    pub surplus: f64,
     /// The hours that were freed by running on less than the workload once had.
     pub saved: Option<f64>,
 }
@@ -22,6 +24,8 @@ pub(crate) enum FreedHours {
     All,
     /// The hours in its long idle gaps.
     Gaps,
+    /// The hours of the GPUs or replicas that it does not need.
+    Surplus,
     /// This part of the hours that the advice is about. The part is negative where the Action costs more.
     Part(f64),
 }
@@ -32,6 +36,7 @@ impl FreedHours {
         match self {
             Self::All => hours.all,
             Self::Gaps => Some(hours.in_gaps),
+            Self::Surplus => Some(hours.surplus),
             Self::Part(part) => Some(hours.now? * part),
         }
     }

@@ -8,6 +8,7 @@ pub(crate) mod doubt;
 pub(crate) mod hours;
 pub(crate) mod kind;
 pub(crate) mod limit;
+pub(crate) mod live;
 pub(crate) mod llm;
 pub(crate) mod pause;
 pub(crate) mod period;

@@ -143,7 +143,9 @@ pub(crate) enum Reason {
     CheaperProfile { profile: ProfileId },
     HeldIdle { idle_hours: f64, held_hours: f64 },
     Release { idle_hours: f64 },
-    BarelyBusy { activity: f64 },
+    UnusedGpus { needed: u32, held: u32 },
+    /// The load is in fully busy replicas.
+    SpareReplicas { running: u32, peak_load: f64 },
     /// This part of the workload's hours is of small jobs, which need a name of their own.
     UnlikeJobs { part: f64 },
 

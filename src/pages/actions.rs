@@ -56,7 +56,7 @@ pub(super) fn jobs(
     html! {
         @for job in jobs {
             section.card.job {
-                p { (job.sentences()) }
+                p { (job.held) " " (job.used) }
                 @for decided in all.iter().filter(|decided| decided.is_of(&job.workload, &job.gpu)) {
                     p {
                         "Next time, for " strong { (name(decided, link(decided))) ": " (title(decided)) ". " }

@@ -158,7 +158,7 @@ pub(crate) fn body(all: &[DecidedWorkload], jobs: &[ShownJob], given: &PageParam
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[ShownJob]) -> Markup {
+pub(crate) fn standalone(all: &[DecidedWorkload]) -> Markup {
     /// More curves than this would make a file too large to send.
     const MOST_DETAILED: usize = 200;
     let ordered = all.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
@@ -172,7 +172,6 @@ pub(crate) fn standalone(all: &[DecidedWorkload], jobs: &[ShownJob]) -> Markup {
     };
     let body = html! {
         h1 { "GPU right-sizing" }
-        (actions::jobs(jobs, all, |_| None))
         @if ordered.len() != 1 {
             (actions::list(all, |_| None)) (track_records(all))
             section.card { (list(&ordered, link_to_detail)) }

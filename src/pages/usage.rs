@@ -58,7 +58,7 @@ fn pictures(usage: &Usage) -> Markup {
         div.pair {
             @if !usage.days.is_empty() { section.card { h2 { "Over time" } (charts::over_time(&usage.days)) } }
             section.card {
-                h2 { "Most held, by " (usage.by.name()) }
+                h2 { "Most to free today, by " (usage.by.name()) }
                 (charts::legend(&[("held", "Held"), ("savable", "Savable")]))
                 (charts::bars(&usage.groups.iter().take(TOP).map(bar).collect_vec()))
             }
@@ -153,29 +153,32 @@ fn form(given: &PageParameters, mistake: Option<&str>) -> Markup {
             label { "From" input name="since" placeholder="30d or 2026-03-01" value=[given.get("since")]; }
             label { "To" input name="until" placeholder="now" value=[given.get("until")]; }
             label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
-            (given.choice("sort", "Sort by", &[("held", "held"), ("savable", "savable"), ("idle", "idle"), ("saved", "saved"), ("name", "name")]))
+            (given.choice("sort", "Sort by", &[("today", "savable today"), ("held", "held"), ("savable", "savable"), ("idle", "idle"), ("saved", "saved"), ("name", "name")]))
             button { "Show" }
         }
         @if let Some(cause) = mistake { p.mistake role="alert" { (sentence(cause)) " The whole history is shown." } }
     }
 }
 
-/// The groups that match the search, in the order asked for. Unknown idle hours sort as none.
+/// The groups that match the search, in the order asked for, or else in their own. Unknown idle hours sort as none.
 fn listed<'a>(usage: &'a Usage, given: &PageParameters) -> Vec<&'a UsageGroup> {
     let needle = given.get("search").unwrap_or("").trim().to_lowercase();
     let size = |group: &UsageGroup| match given.get("sort") {
         Some("savable") => group.figures.savable_gpu_hours,
         Some("idle") => group.figures.idle_gpu_hours.unwrap_or(0.0),
         Some("saved") => group.figures.saved_gpu_hours,
-        Some("name") => 0.0,
-        _ => group.figures.held_gpu_hours,
+        Some("held") => group.figures.held_gpu_hours,
+        _ => 0.0,
     };
     let found = usage
         .groups
         .iter()
         .filter(|group| group.name.to_lowercase().contains(&needle));
+    if given.get("sort") == Some("name") {
+        return found.sorted_by_key(|group| &group.name).collect();
+    }
     found
-        .sorted_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name)))
+        .sorted_by(|a, b| size(b).total_cmp(&size(a)))
         .collect()
 }
 

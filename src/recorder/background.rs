@@ -30,6 +30,16 @@ const MOST_RESERVED: f64 = 1024.0 * MIB;
 /// An idle GPU's utilisation can read a few percent.
 const AT_WORK: f64 = 0.1;
 
+/// Work that pauses for longer than this has ended.
+const LONGEST_PAUSE_MS: i64 = 600_000;
+
+/// The first and the last scrape of a stretch in which a device worked.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct WorkStretch {
+    first_at: i64,
+    last_at: i64,
+}
+
 /// The lowest readings since a device's last job. They are settled once that job has surely let go of its memory.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) struct IdleReading {
@@ -61,6 +71,9 @@ struct BetweenJobs {
     /// The latest settled reading.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     latest: Option<IdleReading>,
+    /// The work that has gone on since `held_at`, and has not ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    work: Option<WorkStretch>,
 }
 
 impl BetweenJobs {
@@ -71,6 +84,7 @@ impl BetweenJobs {
             held_at: first_scraped_at - 1,
             lowest: None,
             latest: None,
+            work: None,
         }
     }
 
@@ -78,6 +92,18 @@ impl BetweenJobs {
         if at > self.held_at {
             self.held_at = at;
             self.lowest = None;
+            self.work = None;
+        }
+    }
+
+    fn note_work(&mut self, reading: IdleReading) {
+        self.work
+            .take_if(|work| reading.at - work.last_at > LONGEST_PAUSE_MS);
+        if reading.activity >= AT_WORK {
+            self.work = Some(WorkStretch {
+                first_at: self.work.map_or(reading.at, |work| work.first_at),
+                last_at: reading.at,
+            });
         }
     }
 
@@ -117,6 +143,7 @@ impl BetweenJobs {
             memory,
             activity: activity.unwrap_or(0.0),
         };
+        self.note_work(now);
         let lowest = self.lowest.map_or(now, |before| before.lowest(now));
         self.lowest = Some(lowest);
         (at - self.held_at > VACATED_MS).then_some(lowest)
@@ -151,6 +178,12 @@ impl IdleDevices {
         }
         self.forget_old_devices();
         readings
+    }
+
+    /// For how long a device has been working while no job held it. None if it is not.
+    pub fn work_without_job_s(&self, key: &str) -> Option<f64> {
+        let work = self.by_key.get(key)?.work?;
+        Some((work.last_at - work.first_at) as f64 / 1000.0)
     }
 
     fn forget_old_devices(&mut self) {

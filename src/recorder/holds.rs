@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{background::BackgroundUse, totals::HoldTotals, tracks::HeldDevice};
-use crate::model::steps::HeldSteps;
+use crate::model::{run::DeviceReading, steps::HeldSteps};
 
 /// One job's hold on one device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,6 +36,16 @@ impl DeviceHold {
 
     fn peak_mib(&self) -> Option<f64> {
         self.totals.peak_mib(self.background_memory())
+    }
+
+    /// Returns what the job did on this device. The activity is unknown if something else kept the device at work.
+    pub fn reading(&self, may_read_low: bool) -> DeviceReading {
+        let mut reading = DeviceReading::default();
+        if !self.background.has_other_work() {
+            reading = self.totals.activity_of_device(may_read_low);
+        }
+        reading.peak_mib = self.peak_mib();
+        reading
     }
 
     /// Exporters leave a single sample behind when a device changes hands, so one sample is no sign of a hold.

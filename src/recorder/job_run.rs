@@ -3,20 +3,19 @@
 use itertools::Itertools;
 
 use super::{
+    device_names::{may_read_low, model_and_profile, source_of},
     holds::{DeviceHold, ObservedHolds},
     job::{OpenJob, VACATED_MS},
 };
 use crate::{
     formats::SourceContext,
-    hardware::ProfileOfModel,
-    hardware::{MIXED, ModelClues, UNKNOWN},
+    hardware::MIXED,
     model::{
-        Kind, Outcome, Run, Site,
-        counter::{Counter, CounterSource},
-        doubt,
-        run::{MAX_TEXT, STILL_RUNNING_MS},
-        snapshot::MIB,
+        Kind, Outcome, Run,
+        counter::Counter,
+        run::{DeviceReading, DeviceReadings, MAX_TEXT, STILL_RUNNING_MS},
     },
+    text::bounded,
 };
 
 /// A job first seen this soon after the first moment read may have begun before that moment.
@@ -34,13 +33,19 @@ pub(super) fn run_of(job: &OpenJob, since: i64, context: SourceContext) -> Optio
     fill_facts(&mut run, job, context);
     observed.fill_times(&mut run);
     observed.fill_busiest_device(&mut run, context);
-    observed.fill_devices_held(&mut run);
+    observed.fill_devices_held(&mut run, context);
     observed.fill_memory(&mut run, context);
     if let Some(ended_at) = observed.end_before_last_sample() {
         let seconds_after_end = (observed.holds.last_at - ended_at) as f64 / 1000.0;
         leave_out_the_end(&mut run, seconds_after_end);
     }
     Some(run)
+}
+
+/// Whether a job was seen more than once, and nothing says that it has ended.
+pub(super) fn is_running(job: &OpenJob, since: i64) -> bool {
+    let holds = ObservedHolds::among(job.devices.values().map(Box::as_ref));
+    holds.is_some_and(|holds| !ObservedJob { job, holds, since }.has_ended())
 }
 
 /// Sets what the job's scheduler, its labels and its LLM server say.
@@ -188,23 +193,13 @@ impl ObservedJob<'_> {
     fn fill_busiest_device(&self, run: &mut Run, context: SourceContext) {
         let busiest = self.holds.busiest;
         let device = &busiest.device;
-        let source = device
-            .source
-            .as_deref()
-            .unwrap_or(CounterSource::Nvml.name());
-        let resolved = model_and_profile(busiest, context);
+        let resolved = model_and_profile(device, busiest.totals.memory_total, context);
+        let may_read_low = may_read_low(device, &resolved, context);
         run.gpu = resolved.model;
         run.profile = resolved.profile;
-        run.node = device.node.as_deref().map(Into::into);
         run.gpu_uuid = Some(device.gpu_uuid.as_str().into());
-        run.counter_source = Some(source.into());
+        run.counter_source = Some(source_of(device).into());
         run.observed_s = busiest.totals.observed_s().round().into();
-
-        let may_read_low = doubt::may_read_low(
-            context.catalog.get(&run.gpu),
-            &run.profile,
-            CounterSource::named(source),
-        );
         busiest.totals.fill(run, may_read_low);
         if busiest.background.has_other_work() {
             run.counters_doubtful = Some(true);
@@ -214,14 +209,17 @@ impl ObservedJob<'_> {
         }
     }
 
-    /// Sets how many devices the job held at once, and how much of them was its own. Unlike devices make it `mixed`.
-    fn fill_devices_held(&self, run: &mut Run) {
+    /// Sets the devices that the job held at once: their nodes, what each did, and how much of them was the job's own.
+    /// Unlike devices make the run `mixed`.
+    fn fill_devices_held(&self, run: &mut Run, context: SourceContext) {
         let together = self.holds.with_busiest();
+        run.node = nodes_of(&together).map(Into::into);
         if !together.iter().map(|held| &held.device.profile).all_equal() {
             run.profile = MIXED.into();
         }
         if together.len() > 1 {
             run.gpu_count = Some(together.len() as u32);
+            run.device_readings = each_device(&together, context).as_column();
         }
         let own_part = self.holds.own_part(together.len());
         let mean_part = own_part.mean(self.holds.first_at, self.holds.last_at);
@@ -246,6 +244,21 @@ impl ObservedJob<'_> {
     }
 }
 
+/// Returns the names of the holds' nodes, with commas between them as in Slurm's lists. None if no node is known.
+pub(super) fn nodes_of(holds: &[&DeviceHold]) -> Option<String> {
+    let nodes = holds.iter().filter_map(|held| held.device.node.as_deref());
+    let list = nodes.sorted().dedup().join(",");
+    (!list.is_empty()).then(|| bounded(&list))
+}
+
+fn each_device(holds: &[&DeviceHold], context: SourceContext) -> DeviceReadings {
+    let reading = |held: &&DeviceHold| {
+        let names = model_and_profile(&held.device, held.totals.memory_total, context);
+        held.reading(may_read_low(&held.device, &names, context))
+    };
+    holds.iter().map(reading).collect()
+}
+
 /// Takes the last `seconds` off a run, since an exporter may go on naming a pod that has ended. Those seconds are taken
 /// for idle, which can only overstate the run's load.
 fn leave_out_the_end(run: &mut Run, seconds: f64) {
@@ -254,6 +267,18 @@ fn leave_out_the_end(run: &mut Run, seconds: f64) {
     for counter in Counter::ALL {
         let reading = counter.column(run);
         *reading = reading.get().map(|mean| (mean * stretch).min(1.0)).into();
+    }
+    if let Some(mut readings) = run.each_device() {
+        for device in &mut readings.each {
+            device.busy = device
+                .busy
+                .map(|mean| ((mean * stretch).min(1.0) * 1e6).round() / 1e6);
+            device.idle_part = device.idle_part.map(|idle| {
+                let working = (1.0 - idle) * stretch;
+                DeviceReading::rounded_idle_part((1.0 - working).max(0.0))
+            });
+        }
+        run.device_readings = readings.as_column();
     }
     for time in [&mut run.duration_s, &mut run.observed_s, &mut run.idle_s] {
         *time = time
@@ -267,42 +292,5 @@ fn leave_out_the_end(run: &mut Run, seconds: f64) {
     // The idle end lowers the mean power too, by an amount that is not known.
     if seconds * 1000.0 > VACATED_MS as f64 {
         run.power_w = None.into();
-    }
-}
-
-/// Returns the GPU model that the site's listing gives a node, or None unless all the node's GPUs are of one model.
-fn model_of_node<'a>(name: &str, site: &'a Site) -> Option<&'a str> {
-    // Telemetry may name the node with its domain, or with a port.
-    let short_name = name.split([':', '.']).next()?;
-    let node = site.node(name).or_else(|| site.node(short_name))?;
-    let mut models = node.devices.iter().map(|devices| devices.gpu.as_deref());
-    models.all_equal_value().ok()?
-}
-
-/// Returns the catalog's names for a device. A name that does not resolve becomes `unknown`, so that no run is lost.
-fn model_and_profile(held: &DeviceHold, context: SourceContext) -> ProfileOfModel {
-    let device = &held.device;
-    let listed_model = match (&device.node, context.site) {
-        (Some(node), Some(site)) => model_of_node(node, site),
-        _ => None,
-    };
-    let clues = ModelClues {
-        model: listed_model.or(context.gpu),
-        memory_mib: held.totals.memory_total.map(|bytes| bytes / MIB),
-        pci_id: None,
-    };
-    let attempts = [
-        (device.product.as_str(), device.profile.as_str()),
-        (&device.product, UNKNOWN),
-        (UNKNOWN, &device.profile),
-    ];
-    for (product, profile) in attempts {
-        if let Ok(names) = context.catalog.resolve(product, profile, clues) {
-            return names;
-        }
-    }
-    ProfileOfModel {
-        model: UNKNOWN.into(),
-        profile: UNKNOWN.into(),
     }
 }

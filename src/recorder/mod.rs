@@ -5,12 +5,15 @@
 
 pub(crate) mod backfill;
 mod background;
+mod device_names;
 pub(crate) mod fleet;
 mod gaps;
 mod holds;
 mod hosts;
 mod job;
 mod job_run;
+mod latest;
+mod live;
 mod llm;
 mod llm_totals;
 mod lookups;
@@ -26,22 +29,24 @@ mod totals;
 mod tracks;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use background::IdleDevices;
 use hosts::HostingPods;
 use itertools::Itertools;
 use job::OpenJob;
+use latest::LatestScrapes;
 pub(crate) use sample::JobSample;
 use serde::{Deserialize, Serialize};
 pub(crate) use totals::HoldTotals;
 use tracks::JobTrack;
-use window::SeriesWindow;
+use window::{DeviceNaming, SeriesWindow};
 
 use crate::{
     formats::SourceContext,
     model::{
         Run,
+        live::LiveFleet,
         run::{STILL_RUNNING_MS, TRIAL},
         workload::{JobName, JobRole, NamedBy},
     },
@@ -63,6 +68,12 @@ pub(crate) struct Recorder {
     hosts: HostingPods,
     #[serde(default, skip_serializing_if = "IdleDevices::is_empty")]
     devices: IdleDevices,
+    /// The ways of naming a device under which a job has been seen. Work without a job on a device that is named in
+    /// another way only shows that its exporter names no jobs.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    namings_with_jobs: BTreeSet<DeviceNaming>,
+    #[serde(skip)]
+    latest: LatestScrapes,
 }
 
 fn job_key(cluster: Option<&str>, scheduler: &str, id: &str) -> String {
@@ -116,6 +127,8 @@ impl Recorder {
             .retain(|_, job| !self.hosts.contains(&job.facts.name));
 
         self.add_window(&window);
+        self.latest.read(&window);
+        self.namings_with_jobs.extend(window.namings_with_jobs());
         let last_scrapes = window.last_scrapes();
         let idle_readings = self.devices.read(&window);
         for job in self.open.values_mut() {
@@ -217,6 +230,11 @@ impl Recorder {
     /// Takes in the series of LLM servers. `pods` are kube-state-metrics' series of the pods at [`llm::bare_hosts`].
     pub fn learn_of_llm_servers(&mut self, series: &[Series], pods: &[Series]) {
         llm::add_to_jobs(&mut self.open, series, pods);
+    }
+
+    /// Returns what the devices and the running jobs are doing at `now`, which is the last moment that was read.
+    pub fn live_fleet(&self, now: i64, context: SourceContext) -> LiveFleet {
+        live::fleet(self, now, context)
     }
 
     /// Returns the runs of the jobs that are over by `now`, and forgets the jobs that cannot come back.

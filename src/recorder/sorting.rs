@@ -121,6 +121,10 @@ fn keep_first(kept: &mut Option<String>, value: Option<&str>) {
 fn gpu_entry<'a>(window: &'a mut SeriesWindow, uuid: &str, series: &Series) -> &'a mut GpuSeries {
     let gpu = window.gpus.entry(bounded(uuid)).or_default();
     keep_first(&mut gpu.cluster, series.label(&["cluster"]));
+    keep_first(
+        &mut gpu.index,
+        series.label(&["gpu_index", "gpu", "minor_number"]),
+    );
     gpu
 }
 

@@ -12,7 +12,7 @@ use crate::model::{
     Outcome, Run,
     counter::{Activity, Counter, PerCounter, possible_ratio},
     doubt::{self, RunSigns},
-    run::{ENOUGH_ALONE, IDLE, STILL_RUNNING_MS},
+    run::{DeviceReading, ENOUGH_ALONE, IDLE, LIGHT, STILL_RUNNING_MS},
     snapshot::MIB,
     steps::HeldSteps,
 };
@@ -77,6 +77,9 @@ pub(crate) struct HoldTotals {
     idle: TimeMean,
     #[serde(default)]
     gaps: IdleGaps,
+    /// The length of the latest periods in a row in which the activity was light.
+    #[serde(default)]
+    pub light_s: f64,
     doubtful: TimeMean,
     mixed_sizes: TimeMean,
     neighbours: TimeMean,
@@ -231,7 +234,20 @@ impl HoldTotals {
             self.gaps.add(is_idle, busy.seconds);
         }
         if self.period.values().any(|mean| mean.seconds >= PERIOD_S) {
+            self.count_light_time();
             self.end_period();
+        }
+    }
+
+    /// Adds the period that is under way to the light time, or starts that anew.
+    fn count_light_time(&mut self) {
+        let means = [self.period[Counter::Sm], self.period[Counter::Engine]];
+        match means
+            .iter()
+            .find_map(|mean| Some((mean.get()?, mean.seconds)))
+        {
+            Some((busy, seconds)) if busy < LIGHT => self.light_s += seconds,
+            _ => self.light_s = 0.0,
         }
     }
 
@@ -363,6 +379,29 @@ impl HoldTotals {
         }
     }
 
+    /// Whether the activity over the whole job may be too low.
+    fn is_doubtful(&self, may_read_low: bool) -> bool {
+        let signs = RunSigns {
+            doubtful_part: self.doubtful.get().unwrap_or(0.0),
+            mixed_sizes_part: self.mixed_sizes.get().unwrap_or(0.0),
+            mean: Activity::new(|counter| self.whole[counter].get()),
+        };
+        doubt::of_recorded_run(&signs, may_read_low)
+    }
+
+    /// Returns what the device did over the whole job, without its memory. Doubtful activity is left out.
+    pub fn activity_of_device(&self, may_read_low: bool) -> DeviceReading {
+        if self.is_doubtful(may_read_low) {
+            return DeviceReading::default();
+        }
+        let activity = rounded_means(&self.whole);
+        DeviceReading {
+            busy: activity[Counter::Sm].or(activity[Counter::Engine]),
+            idle_part: self.idle.get().map(DeviceReading::rounded_idle_part),
+            peak_mib: None,
+        }
+    }
+
     /// Sets all that was measured. The run's outcome must be set already.
     pub fn fill(&self, run: &mut Run, may_read_low: bool) {
         self.fill_time_alone(run);
@@ -370,13 +409,8 @@ impl HoldTotals {
         for counter in Counter::ALL {
             *counter.column(run) = activity[counter].into();
         }
-        let signs = RunSigns {
-            doubtful_part: self.doubtful.get().unwrap_or(0.0),
-            mixed_sizes_part: self.mixed_sizes.get().unwrap_or(0.0),
-            mean: Activity::new(|counter| self.whole[counter].get()),
-        };
         run.counters_doubtful = if activity.is_known() {
-            Some(doubt::of_recorded_run(&signs, may_read_low))
+            Some(self.is_doubtful(may_read_low))
         } else {
             None
         };

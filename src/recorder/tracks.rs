@@ -29,6 +29,18 @@ pub(super) struct HeldDevice {
     pub source: Option<String>,
 }
 
+impl HeldDevice {
+    pub fn of(device: DeviceInWindow) -> Self {
+        Self {
+            gpu_uuid: device.uuid.into(),
+            product: device.gpu.product.clone().unwrap_or_default(),
+            profile: device.slot.profile.clone(),
+            node: device.gpu.node.clone(),
+            source: device.series.source.clone(),
+        }
+    }
+}
+
 /// What all the samples of one job on one device have in common.
 pub(super) struct JobTrack {
     pub cluster: Option<String>,
@@ -49,13 +61,7 @@ impl JobTrack {
             cluster: device.gpu.cluster.clone(),
             name: job.name.clone(),
             device_key: device.key(),
-            device: HeldDevice {
-                gpu_uuid: device.uuid.into(),
-                product: device.gpu.product.clone().unwrap_or_default(),
-                profile: device.slot.profile.clone(),
-                node: device.gpu.node.clone(),
-                source: device.series.source.clone(),
-            },
+            device: HeldDevice::of(device),
             started_at: job.start.first_value().map(millis),
             start_unseen: job.from_own_exporter && job.start.is_empty(),
             target_s: job.target.last_value(),

@@ -2,9 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::timeline::Timeline;
 use crate::{
-    model::{counter::PerCounter, workload::JobName},
+    model::{
+        counter::{CounterSource, PerCounter},
+        workload::JobName,
+    },
     prometheus::dcgm::{DcgmField, DeviceState},
 };
 
@@ -88,6 +93,8 @@ impl DeviceSlot {
 #[derive(Default)]
 pub(super) struct GpuSeries {
     pub product: Option<String>,
+    /// The GPU's number on its node.
+    pub index: Option<String>,
     pub node: Option<String>,
     pub cluster: Option<String>,
     pub power: Timeline,
@@ -133,12 +140,29 @@ impl SeriesWindow {
             .any(|bytes| bytes > 0.0)
     }
 
+    /// Returns how the series name each device that has a job.
+    pub fn namings_with_jobs(&self) -> impl Iterator<Item = DeviceNaming> {
+        let held = self
+            .devices()
+            .filter(|device| !device.series.jobs.is_empty());
+        held.map(|device| device.naming())
+    }
+
     /// Returns when each device was last scraped, by its key.
     pub fn last_scrapes(&self) -> BTreeMap<String, i64> {
         self.devices()
             .filter_map(|device| Some((device.key(), device.series.present.last_time()?)))
             .collect()
     }
+}
+
+/// How series name a device. Two exporters that name it in different ways seem to show two devices.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum DeviceNaming {
+    GpuByUuid,
+    GpuByNumber,
+    InstanceByUuid,
+    InstanceByNumber,
 }
 
 /// One device, with the GPU that it is on.
@@ -157,6 +181,18 @@ impl DeviceInWindow<'_> {
 
     pub fn is_instance(&self) -> bool {
         self.slot.instance.is_some()
+    }
+
+    pub fn naming(&self) -> DeviceNaming {
+        if self.uuid.starts_with("MIG-") {
+            DeviceNaming::InstanceByUuid
+        } else if self.is_instance() {
+            DeviceNaming::InstanceByNumber
+        } else if self.series.source.as_deref() == Some(CounterSource::SlurmJobExporter.name()) {
+            DeviceNaming::GpuByNumber
+        } else {
+            DeviceNaming::GpuByUuid
+        }
     }
 
     pub fn state_at(&self, at: i64) -> DeviceState {

@@ -1,4 +1,4 @@
-//! The requests that a renewal and a pause make of `migtune serve`. This module knows nothing of Slurm's commands.
+//! The requests that a renewal, a pause and `migtune job` make of `migtune serve`. This module knows nothing of Slurm's commands.
 
 use std::{path::Path, time::Duration};
 
@@ -135,6 +135,13 @@ impl ServerClient {
             request = request.query(&[("fault", line)]);
         }
         self.send(request).await.map(drop)
+    }
+
+    /// Returns the JSON of `/job`.
+    pub async fn job(&self, id: &str) -> Result<Value> {
+        let request = self.request(Method::GET, "job").query(&[("id", id)]);
+        let reply = self.send(request).await?;
+        reply.json().await.map_err(|e| self.failed(e))
     }
 
     /// Adds a pause with `POST`, or ends it with `DELETE`.

@@ -104,10 +104,11 @@ pub(crate) fn gain(decided: &DecidedWorkload, hours: f64) -> Option<String> {
         return Some(format!("costs {amount} more"));
     }
     let verb = match decided.action.kind {
-        ActionKind::Measure | ActionKind::FewerGpus => "may free",
+        ActionKind::Measure => "may free",
         ActionKind::MoveAfterRecut => "would free",
         ActionKind::Release
         | ActionKind::DropGpu
+        | ActionKind::FewerGpus
         | ActionKind::Move
         | ActionKind::Grow
         | ActionKind::Keep => "frees",

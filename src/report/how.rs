@@ -12,12 +12,17 @@ use crate::{
         Kind, Reason,
         action::{ActionKind, Mover},
         codes::{Metric, Origin, Verdict},
-        display::{sentence, show_count, show_duration, show_percent},
+        display::{sentence, show_count, show_duration, show_memory},
         reason::SpeedCheck,
+        run::CONTEXT_MIB,
     },
-    tuning::advice::{Idleness, OpenQuestion},
+    tuning::advice::{Idleness, OpenQuestion, Surplus, UnusedGpus},
     usage::DecidedWorkload,
 };
+
+/// For an owner whose request the policy may rewrite.
+pub(super) const NOTHING_TO_DO_UNDER_POLICY: &str =
+    "If your cluster applies our advice by itself, you need do nothing.";
 
 /// What to do, in a few sentences. None if the audience has nothing to do.
 pub(crate) fn how(decided: &DecidedWorkload, audience: Audience) -> Option<String> {
@@ -28,7 +33,7 @@ pub(crate) fn how(decided: &DecidedWorkload, audience: Audience) -> Option<Strin
         ],
         ActionKind::Release => release(decided, audience),
         ActionKind::FewerGpus => fewer_gpus(decided),
-        ActionKind::Move => move_to_slice(decided),
+        ActionKind::Move => move_to_slice(decided, audience),
         ActionKind::MoveAfterRecut => await_slice(decided, audience),
         ActionKind::Measure => measure(decided, audience),
         ActionKind::Grow => grow(decided, audience),
@@ -127,12 +132,52 @@ fn uncounted_gaps(idleness: Idleness, audience: Audience) -> Option<String> {
 }
 
 fn fewer_gpus(decided: &DecidedWorkload) -> Vec<String> {
-    let mut sentences =
-        vec!["Try one run on half as many GPUs, if its model fits in their memory.".to_string()];
-    if let Some(activity) = decided.advice().activity {
-        sentences.push(format!("It keeps them {} busy.", show_percent(activity)));
+    let Some(surplus) = decided.surplus() else {
+        return Vec::new();
+    };
+    let evidence = wording(reasons::reason_of_surplus(surplus), decided).fact;
+    match surplus {
+        Surplus::Gpus(unused) => {
+            let needed = show_count(unused.needed as usize, "GPU");
+            let mut sentences = vec![
+                format!("Ask for {needed} in place of {}.", unused.held),
+                sentence(&evidence),
+            ];
+            sentences.extend(memory_on_unused_gpus(unused));
+            sentences.extend(slice_for_the_one_gpu(decided));
+            sentences
+        }
+        Surplus::Replicas(spare) => {
+            let needed = show_count(spare.needed as usize, "replica");
+            vec![
+                format!("Run {needed} in place of {}.", spare.running),
+                sentence(&evidence),
+                "Keep more if its replicas do different work, or if it must survive the loss of one.".into(),
+            ]
+        }
     }
-    sentences
+}
+
+/// None unless a GPU that did no work held more than a CUDA context does.
+fn memory_on_unused_gpus(unused: UnusedGpus) -> Option<String> {
+    let mib = unused.peak_on_unused_mib.filter(|mib| *mib > CONTEXT_MIB)?;
+    Some(format!(
+        "An unused GPU held {}, which TensorFlow and JAX take unasked. If it stores data there, try one run first.",
+        show_memory(mib)
+    ))
+}
+
+/// None unless the workload uses one GPU of several, and that GPU's work would fit on a slice.
+fn slice_for_the_one_gpu(decided: &DecidedWorkload) -> Option<String> {
+    let advice = decided.advice();
+    if !advice.must_ask_for_fewer_gpus_first() || advice.verdict != Verdict::Shrink {
+        return None;
+    }
+    let verb = if advice.firm { "would" } else { "may" };
+    let slice = advice.profile.as_deref()?;
+    Some(format!(
+        "After that, its work {verb} also fit on a {slice}."
+    ))
 }
 
 /// For a service with a rate, this includes the replicas, since one alone would not keep up.
@@ -170,10 +215,14 @@ fn who(decided: &DecidedWorkload) -> Option<String> {
     Some(sentence.into())
 }
 
-fn move_to_slice(decided: &DecidedWorkload) -> Vec<String> {
+fn move_to_slice(decided: &DecidedWorkload, audience: Audience) -> Vec<String> {
     let mut sentences = vec![ask_for_size(decided)];
     sentences.extend(cautions(decided));
-    sentences.extend(who(decided));
+    if audience == Audience::Operator {
+        sentences.extend(who(decided));
+    } else if decided.action.mover == Some(Mover::Policy) {
+        sentences.push(NOTHING_TO_DO_UNDER_POLICY.into());
+    }
     sentences
 }
 

@@ -4,6 +4,7 @@
 pub(crate) mod action;
 pub(crate) mod how;
 pub(crate) mod job;
+pub(crate) mod job_answer;
 pub(crate) mod lead;
 pub(crate) mod note;
 pub(crate) mod plan;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     action::{site_lacks, title_with_gain, worth},
-    how::{how, no_fit, why_too_small},
+    how::{NOTHING_TO_DO_UNDER_POLICY, how, no_fit, why_too_small},
     reasons, requests, sizes,
     words::{Audience, show_factor},
 };
@@ -18,6 +18,7 @@ use crate::{
         codes::Metric,
         display::{sentence, show_duration, show_gpu_time, show_memory, show_percent},
         plan::{Move, Plan},
+        request::Request,
     },
     schedulers::{Scheduler, kubernetes::requests::WHERE_LINES_GO},
     tuning::{Advice, advice::Candidate},
@@ -39,6 +40,14 @@ pub(crate) enum NotePart {
     Line(String),
 }
 
+/// The note to one owner.
+pub(crate) struct Note<'a> {
+    pub owner: &'a str,
+    pub parts: Vec<NotePart>,
+    /// Whether the note asks its owner to do anything.
+    pub has_something_to_do: bool,
+}
+
 /// One thing that an owner is asked to do.
 struct NoteItem<'a> {
     decided: &'a DecidedWorkload,
@@ -53,7 +62,7 @@ pub(crate) fn to_owners<'a>(
     all: &'a [DecidedWorkload],
     plan: Option<&Plan>,
     is_wanted: impl Fn(&str) -> bool,
-) -> Vec<(&'a str, Vec<NotePart>)> {
+) -> Vec<Note<'a>> {
     let redirected = match plan {
         Some(plan) if plan.may_be_rolled_out() => plan.redirected(),
         _ => &[],
@@ -69,7 +78,7 @@ pub(crate) fn to_owners<'a>(
     let period = usage::period_of(all);
     by_owner
         .into_iter()
-        .map(|(owner, workloads)| (owner, write(owner, &workloads, period, redirected)))
+        .map(|(owner, workloads)| write(owner, &workloads, period, redirected))
         .collect()
 }
 
@@ -86,12 +95,12 @@ pub(crate) fn as_text(parts: &[NotePart]) -> String {
 }
 
 /// `workloads` are those in which the owner has hours.
-fn write(
-    owner: &str,
+fn write<'a>(
+    owner: &'a str,
     workloads: &[&DecidedWorkload],
     period: Period,
     redirected: &[Move],
-) -> Vec<NotePart> {
+) -> Note<'a> {
     let mut sum = Hours::default();
     for decided in workloads {
         sum.add(hours_of(owner, decided));
@@ -135,7 +144,11 @@ fn write(
         )));
     }
     note.extend(details);
-    note
+    Note {
+        owner,
+        parts: note,
+        has_something_to_do: listed > 0,
+    }
 }
 
 /// Warns that the size which the note names for a workload may soon be gone. None unless `redirected` has the workload.
@@ -157,9 +170,12 @@ fn items<'a>(owner: &str, workloads: &[&'a DecidedWorkload], sum: Hours) -> Vec<
     let mut items = Vec::new();
     for decided in workloads {
         let hours = hours_of(owner, decided);
-        let only_others_idled = decided.action.kind == ActionKind::Release && hours.savable == 0.0;
+        let only_others_wasted = matches!(
+            decided.action.kind,
+            ActionKind::Release | ActionKind::FewerGpus
+        ) && hours.savable == 0.0;
         let is_trifle = hours.savable > 0.0 && hours.savable < least_saving;
-        if only_others_idled || (is_trifle && !is_urgent(decided)) {
+        if only_others_wasted || (is_trifle && !is_urgent(decided)) {
             continue;
         }
         if let Some(parts) = what_to_do(decided) {
@@ -254,7 +270,11 @@ fn what_to_do(decided: &DecidedWorkload) -> Option<Vec<NotePart>> {
     if decided.action.kind == ActionKind::Grow {
         text += " If you cannot mend that yourself, please ask the cluster's operators.";
     }
-    Some(vec![NotePart::Text(text)])
+    let mut parts = vec![NotePart::Text(text)];
+    if decided.surplus().is_some() {
+        parts.extend(as_parts(requests::to_paste(decided, false)));
+    }
+    Some(parts)
 }
 
 /// How to ask for another size, what it changes, and how to go back. None if either size has no estimate.
@@ -327,9 +347,13 @@ fn opening(decided: &DecidedWorkload, new: &Candidate) -> String {
     }
 }
 
-/// The lines that ask for a size, each under its tool's name if there are several.
+/// The lines that ask for a size.
 fn lines(decided: &DecidedWorkload, size: ProfileId) -> Vec<NotePart> {
-    let requests = requests::for_size(&decided.sized, &decided.site, size);
+    as_parts(requests::for_size(&decided.sized, &decided.site, size))
+}
+
+/// Each request, under its tool's name if there are several.
+fn as_parts(requests: Vec<Request>) -> Vec<NotePart> {
     let has_several = requests.len() > 1;
     let mut parts = Vec::new();
     for request in requests {
@@ -383,7 +407,7 @@ fn remarks(decided: &DecidedWorkload, new: &Candidate) -> Vec<String> {
         );
     }
     if decided.action.mover == Some(Mover::Policy) {
-        remarks.push("If your cluster applies our advice by itself, you need do nothing.".into());
+        remarks.push(NOTHING_TO_DO_UNDER_POLICY.into());
     }
     remarks
 }

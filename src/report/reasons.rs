@@ -11,7 +11,7 @@ use super::{
 use crate::{
     decision::routes,
     model::{Reason, action::ActionKind, codes::Verdict},
-    tuning::reasons::for_size,
+    tuning::{advice::Surplus, reasons::for_size},
     usage::DecidedWorkload,
 };
 
@@ -84,15 +84,26 @@ fn reason_of_action(decided: &DecidedWorkload) -> Option<Reason> {
         ActionKind::Release => Some(Reason::Release {
             idle_hours: decided.savable(),
         }),
-        ActionKind::FewerGpus => Some(Reason::BarelyBusy {
-            activity: decided.advice().activity?,
-        }),
+        ActionKind::FewerGpus => Some(reason_of_surplus(decided.surplus()?)),
         ActionKind::Measure => Some(decided.open_question()?.reason),
         ActionKind::DropGpu
         | ActionKind::Move
         | ActionKind::MoveAfterRecut
         | ActionKind::Grow
         | ActionKind::Keep => None,
+    }
+}
+
+pub(super) fn reason_of_surplus(surplus: Surplus) -> Reason {
+    match surplus {
+        Surplus::Gpus(unused) => Reason::UnusedGpus {
+            needed: unused.needed,
+            held: unused.held,
+        },
+        Surplus::Replicas(spare) => Reason::SpareReplicas {
+            running: spare.running,
+            peak_load: spare.peak_load,
+        },
     }
 }
 

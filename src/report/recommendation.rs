@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::{
     action,
-    job::ShownJob,
     reasons::{self, ShownReason},
     requests,
     sizes::{ShownCandidate, ShownSharing},
@@ -42,9 +41,6 @@ struct ReportScope {
     site: SiteAge,
     /// The currency of the costs.
     currency: Option<String>,
-    /// The attempts of the job that `--job` names.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    jobs: Vec<ShownJob>,
 }
 
 /// The advice for one workload on one GPU model.
@@ -156,14 +152,13 @@ impl Recommendation {
 }
 
 impl ReportScope {
-    fn of(all: &[DecidedWorkload], site: &Site, jobs: Vec<ShownJob>) -> Self {
+    fn of(all: &[DecidedWorkload], site: &Site) -> Self {
         Self {
             period: usage::period_of(all).named(),
             site: site.age(),
             currency: all
                 .first()
                 .and_then(|decided| decided.prices.currency.clone()),
-            jobs,
         }
     }
 }
@@ -191,7 +186,7 @@ impl Report {
                 .iter()
                 .map(|decided| Recommendation::of(decided, false))
                 .collect(),
-            scope: ReportScope::of(all, &Site::default(), Vec::new()),
+            scope: ReportScope::of(all, &Site::default()),
         }
     }
 
@@ -200,7 +195,6 @@ impl Report {
         all: &'a [DecidedWorkload],
         site: &Site,
         with_other_tools: bool,
-        jobs: Vec<ShownJob>,
     ) -> impl Serialize + use<'a> {
         #[derive(Serialize)]
         struct StreamedReport<'a> {
@@ -213,7 +207,7 @@ impl Report {
                 all,
                 with_other_tools,
             },
-            scope: ReportScope::of(all, site, jobs),
+            scope: ReportScope::of(all, site),
         }
     }
 }

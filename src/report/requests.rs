@@ -7,8 +7,14 @@ use super::{
 use crate::{
     decision::{SizedWorkload, routes},
     hardware::ProfileId,
-    model::{Site, action::ActionKind, codes::Verdict, request::Request},
-    schedulers::requests::for_other_tools,
+    model::{
+        Site,
+        action::ActionKind,
+        codes::Verdict,
+        request::{Ask, Request},
+    },
+    schedulers::{Scheduler, kubernetes, requests::for_other_tools},
+    tuning::advice::{SpareReplicas, Surplus, UnusedGpus},
     usage::DecidedWorkload,
 };
 
@@ -23,6 +29,13 @@ pub(super) fn size_to_ask_for(decided: &DecidedWorkload) -> Option<ProfileId> {
 
 /// The lines that carry out an Action. `with_other_tools` adds the DRA claim, the Docker flag and the vGPU type.
 pub(crate) fn to_paste(decided: &DecidedWorkload, with_other_tools: bool) -> Vec<Request> {
+    match decided.surplus() {
+        Some(Surplus::Gpus(unused)) => return for_fewer_gpus(decided, unused),
+        Some(Surplus::Replicas(spare)) => {
+            return Vec::from_iter(for_fewer_replicas(decided, spare));
+        }
+        None => {}
+    }
     let Some(size) = size_to_ask_for(decided) else {
         return Vec::from_iter(flags_for_new_setting(decided));
     };
@@ -35,6 +48,28 @@ pub(crate) fn to_paste(decided: &DecidedWorkload, with_other_tools: bool) -> Vec
         )));
     }
     requests
+}
+
+/// The lines that ask for as many devices as the workload uses, of the size that it has. Empty if that size is unknown.
+fn for_fewer_gpus(decided: &DecidedWorkload, unused: UnusedGpus) -> Vec<Request> {
+    let sized = &decided.sized;
+    let Some(size) = sized.current else {
+        return Vec::new();
+    };
+    let ask = Ask {
+        count: unused.needed,
+        spans_nodes: unused.spans_nodes,
+        ..routes::best_ask(sized, &decided.site, size)
+    };
+    sized.advice.request_style.requests(&ask)
+}
+
+/// None for a service under a scheduler that has no replicas.
+fn for_fewer_replicas(decided: &DecidedWorkload, spare: SpareReplicas) -> Option<Request> {
+    match decided.advice().request_style.scheduler {
+        Some(Scheduler::Kubernetes) | None => Some(kubernetes::requests::replicas(spare.needed)),
+        Some(Scheduler::Slurm | Scheduler::Htcondor) => None,
+    }
 }
 
 /// All that an owner must write to run on a size. The scheduler's line says what is in doubt about it.

@@ -126,7 +126,7 @@ fn lines(decided: &DecidedWorkload) -> Vec<String> {
 /// What the note asks of the owner, after its greeting and its summary.
 fn note_items(decided: DecidedWorkload) -> Vec<NotePart> {
     let all = [decided];
-    let (_, mut note) = to_owners(&all, None, |_| true).pop().unwrap();
+    let mut note = to_owners(&all, None, |_| true).pop().unwrap().parts;
     note.split_off(2)
 }
 
@@ -159,12 +159,10 @@ fn a_move_to_a_larger_slice_than_needed_is_about_that_slice() {
 }
 
 #[test]
-fn an_action_that_gives_gpus_up_names_no_size_and_has_no_line() {
-    let wide = Job { gpus: 4, ..LIGHT };
+fn an_action_that_gives_all_gpus_up_names_no_size_and_has_no_line() {
     for (job, kind) in [
         (UNUSED, ActionKind::DropGpu),
         (LEFT_OPEN, ActionKind::Release),
-        (wide, ActionKind::FewerGpus),
     ] {
         for layouts in ["", "full", "full, 1g.5gb"] {
             let decided = one(&[job.on([1])], layouts);

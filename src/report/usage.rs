@@ -5,7 +5,12 @@ use std::io::{Result, Write};
 use super::{action, lead::to_do_in_period};
 use crate::{
     formats::spreadsheet_text,
-    model::{Site, action::ListedAction, display::show_count, prices::show_money},
+    model::{
+        Site,
+        action::ListedAction,
+        display::{show_count, show_gpu_time},
+        prices::show_money,
+    },
     usage::{By, DecidedWorkload, Usage},
 };
 
@@ -25,6 +30,20 @@ pub(crate) fn with_actions(all: &[DecidedWorkload], by: By, site: &Site) -> Usag
 /// An amount in the report's currency.
 pub(crate) fn money(usage: &Usage, amount: f64) -> String {
     show_money(amount, usage.currency.as_deref())
+}
+
+/// A sentence on what the moves made so far have saved, or cost. None if that is nothing.
+pub(crate) fn saved(usage: &Usage) -> Option<String> {
+    let hours = usage.total.saved_gpu_hours;
+    if hours == 0.0 {
+        return None;
+    }
+    let verb = if hours < 0.0 { "cost" } else { "saved" };
+    let mut amount = show_gpu_time(hours.abs());
+    if let Some(cost) = usage.total.saved_cost {
+        amount += &format!(" ({})", money(usage, cost.abs()));
+    }
+    Some(format!("Moves to smaller sizes have {verb} {amount}."))
 }
 
 /// A sentence on the runs that the hours leave out. None if there are none.

@@ -222,9 +222,10 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
             show_gpu_time(held_hours)
         )),
         Reason::Release { idle_hours } => fact(format!("it left {} idle for hours on end", show_gpu_time(idle_hours))),
-        Reason::BarelyBusy { activity } => {
-            fact(format!("it takes several GPUs, and keeps them {} busy", show_percent(activity)))
-        }
+        Reason::UnusedGpus { needed, held } => fact(format!("it holds {held} GPUs, and works on only {needed}")),
+        Reason::SpareReplicas { running, peak_load } => fact(format!(
+            "at their peak, its {running} replicas had enough work to keep {peak_load:.1} busy"
+        )),
         Reason::UnlikeJobs { part } => {
             fact(format!("{} of its hours are of smaller jobs under the same name", show_percent(part)))
                 .owner_can("give the small jobs a name of their own, or set MIGTUNE_WORKLOAD in them")
@@ -408,7 +409,7 @@ pub(crate) fn word(reason: Reason, sized: &SizedWorkload, site: &Site) -> Wordin
         Reason::OptedOut => fact("the targets file opts it out"),
         Reason::NoProfileAdvised => fact("no profile can be advised for it"),
         Reason::IsLlmServer => fact("it is an LLM server, whose flags must change with its slice"),
-        Reason::TakesSeveralInstances => fact("it takes several instances"),
+        Reason::TakesSeveralInstances => fact("it asks for several GPUs or instances"),
         Reason::SizedWithSetting => fact("it is sized together with its batch size or its replicas"),
         Reason::OnlyRanOnSlices => fact("it has only run on slices, so nothing shows that a whole GPU is too much"),
         Reason::NotRunForAMonth => fact("it has not run for 30 days"),

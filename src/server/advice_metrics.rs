@@ -8,7 +8,7 @@ use crate::{
     model::{Site, codes::Metric, period::HOUR, plan::Plan},
     prometheus::page::{MetricFamily, MetricSamples, labels},
     report::{action::by_importance, reasons::main_reason},
-    usage::DecidedWorkload,
+    usage::{By, DecidedWorkload},
 };
 
 const INFO: MetricFamily =
@@ -117,6 +117,8 @@ fn add_workload(page: &mut MetricSamples, decided: &DecidedWorkload) {
             main_reason(decided).map_or("", |reason| reason.code()),
         ),
         ("kind", advice.kind.name()),
+        ("owner", decided.largest_holder(By::Owner).unwrap_or("")),
+        ("team", decided.largest_holder(By::Team).unwrap_or("")),
         ("firm", if advice.firm { "true" } else { "false" }),
     ];
     page.add(INFO, &labels(&named, &facts), 1.0);
@@ -137,7 +139,7 @@ fn add_workload(page: &mut MetricSamples, decided: &DecidedWorkload) {
     );
 
     let hours = decided.hours;
-    if hours.now.is_some() {
+    if hours.now.is_some() || decided.freed().is_some() {
         page.add(SAVING, &named, decided.savable() * HOUR);
     }
     page.add(SAVING_COST, &named, decided.cost_freed());

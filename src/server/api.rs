@@ -77,13 +77,7 @@ pub(super) async fn recommend(
         let analysis = server.analysis_for(latest, &query)?;
         let shown = server.advisor.shown(&analysis, &query)?;
         let with_all_requests = false;
-        let no_jobs = Vec::new();
-        to_json(&Report::streamed(
-            &shown,
-            &analysis.site,
-            with_all_requests,
-            no_jobs,
-        ))
+        to_json(&Report::streamed(&shown, &analysis.site, with_all_requests))
     });
     json.await
 }

@@ -88,6 +88,9 @@ impl<'a> PrometheusFollower<'a> {
             }
             _ => self.read_again(until).await?,
         };
+        if let Some(provisional) = &self.provisional {
+            self.recording.note_sighting(&provisional.cursor);
+        }
         let sight = self.backfill.stuck_pod_sight(until).await?;
         self.recording.server.stuck_pod_sight.send_replace(sight);
         self.look_at_fleet(until).await

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::{
+    job::JobParameters,
     planning::PlanParameters,
     policy::ClearFailuresParameters,
     policy_state::RenewalParameters,
@@ -79,6 +80,7 @@ pub(super) async fn description() -> Json<Value> {
     let mut api = json!(ApiPreamble::openapi().merge_from(routes));
     let paths = &mut api["paths"];
     paths["/recommend"]["get"]["parameters"] = parameters::<Query>();
+    paths["/job"]["get"]["parameters"] = parameters::<JobParameters>();
     paths["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
     paths["/clear-failures"]["post"]["parameters"] = parameters::<ClearFailuresParameters>();
     paths["/renewals"]["post"]["parameters"] = parameters::<RenewalParameters>();

@@ -21,11 +21,14 @@ use super::{
     usage::UsageParameters,
 };
 use crate::{
-    advisor::Analysis,
+    advisor::{Analysis, attempts_of_job},
     error::{Error, Result},
     model::plan::Plan,
     pages::{self, PageFrame, PageParameters, Tab, target_form::TargetForm},
-    report::{job::ShownJob, note},
+    report::{
+        job::ShownJob,
+        note::{self, Note},
+    },
     usage::{By, Usage},
 };
 
@@ -95,16 +98,8 @@ fn start_page(server: &Server) -> HtmlReply {
 
 /// The attempts of the job whose id was searched for. Empty if nothing was searched for, or no job has that id.
 fn jobs_with_id(search: Option<&str>, analysis: &Analysis) -> Vec<ShownJob> {
-    let id = search.unwrap_or_default().trim();
-    if id.is_empty() {
-        return Vec::new();
-    }
-    let runs: Vec<_> = analysis
-        .workloads
-        .iter()
-        .flat_map(|workload| workload.runs_of_job(id))
-        .collect();
-    ShownJob::all_of(&runs, &analysis.decided_workloads)
+    let attempts = attempts_of_job(analysis, search.unwrap_or_default());
+    attempts.iter().map(ShownJob::of).collect()
 }
 
 /// A page's `since`, `until` and `others`, as `/usage` takes them.
@@ -273,7 +268,7 @@ fn note_body(
     let question = UsageParameters::parse(as_usage_parameters(given, &[]))?;
     let workloads = question.decided_workloads(server, latest)?;
     let mut notes = note::to_owners(&workloads, plan, |owner| given.get("owner") == Some(owner));
-    let Some((owner, parts)) = notes.pop() else {
+    let Some(Note { owner, parts, .. }) = notes.pop() else {
         return Err(Error::NotFound(
             "that owner held no GPU in the period".into(),
         ));

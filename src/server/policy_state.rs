@@ -141,8 +141,8 @@ pub(super) async fn resume(State(server): ServerState, raw: RawQuery) -> JsonRep
 
 /// What the history keeps of the policy, as it is now.
 pub(super) struct PolicyState {
-    renewals: Vec<Renewal>,
-    pauses: Vec<Pause>,
+    pub renewals: Vec<Renewal>,
+    pub pauses: Vec<Pause>,
 }
 
 impl PolicyState {

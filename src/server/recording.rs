@@ -2,17 +2,21 @@
 //!
 //! Recording must not know how runs are judged, and must outlast an outage of the history.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::mpsc;
 
-use super::Server;
+use super::{RecordsFrom, Server};
 use crate::{
     daemon::ticks,
     error::Result,
     exporter::health::SourceHealth,
     formats::SourceContext,
     history::RecorderCursor,
+    model::{live::LiveFleet, run::STILL_RUNNING_MS},
     prometheus::Series,
     recorder::{Recorder, fleet},
 };
@@ -25,6 +29,21 @@ pub(super) fn now() -> i64 {
 /// The name of the cursor of a node's own recorder.
 pub(super) fn node_source(node: &str) -> String {
     format!("node {node}")
+}
+
+/// What the recorder saw of the devices and the running jobs in one round.
+#[derive(Clone)]
+pub(super) struct FleetSighting {
+    fleet: Arc<LiveFleet>,
+    seen: Instant,
+}
+
+impl FleetSighting {
+    /// None once the sighting is too old to tell an owner of. A shorter outage must not end an alert and send it again.
+    pub fn if_recent(self) -> Option<Arc<LiveFleet>> {
+        let most_age = Duration::from_millis(STILL_RUNNING_MS as u64);
+        (self.seen.elapsed() <= most_age).then_some(self.fleet)
+    }
 }
 
 /// Where recorded runs go, how their series are read, and how often they are written.
@@ -49,6 +68,20 @@ impl RecordingSetup<'_> {
         self.server
             .published
             .set_sources(source, health.sources.clone());
+    }
+
+    /// Passes on what a recorder sees at the end of its round, for the next metrics.
+    pub(super) fn note_sighting(&self, cursor: &RecorderCursor) {
+        let site = self.server.site.last();
+        let context = SourceContext {
+            site: Some(&site),
+            ..self.context
+        };
+        let sighting = FleetSighting {
+            fleet: Arc::new(cursor.recorder.live_fleet(cursor.read_until, context)),
+            seen: Instant::now(),
+        };
+        self.server.last_sighting.send_replace(Some(sighting));
     }
 
     /// Where the recording of a source left off. A new source begins at `since`.
@@ -96,6 +129,9 @@ impl RecordingSetup<'_> {
                 with_running_jobs,
                 self.context,
             ));
+            if self.server.records_from != RecordsFrom::Prometheus {
+                self.note_sighting(&cursor);
+            }
             if unwritten.is_empty() {
                 continue;
             }

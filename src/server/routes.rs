@@ -7,7 +7,7 @@ use tower_http::compression::CompressionLayer;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Server, api, guard::guard, openapi, page_routes, planning, policy, policy_state,
+    Server, api, guard::guard, job, openapi, page_routes, planning, policy, policy_state,
     refusal::Refusal, site, usage,
 };
 use crate::daemon;
@@ -16,6 +16,7 @@ use crate::daemon;
 pub(super) fn api_routes() -> OpenApiRouter<Arc<Server>> {
     OpenApiRouter::default()
         .routes(routes!(api::recommend))
+        .routes(routes!(job::job))
         .routes(routes!(api::add_runs))
         .routes(routes!(api::workloads))
         .routes(routes!(planning::from_history, planning::from_demand))

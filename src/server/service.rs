@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::{
     Guard, LiveSite,
     analyst::Analyst,
+    recording::FleetSighting,
     refusal::Refusal,
     request_counts::RequestCounts,
     standing_plan::StandingPlan,
@@ -49,6 +50,8 @@ pub(crate) struct Server {
     pub(super) request_counts: RequestCounts,
     /// What Prometheus showed at the last look.
     pub(super) stuck_pod_sight: watch::Sender<StuckPodSight>,
+    /// None until the recorder's first round.
+    pub(super) last_sighting: watch::Sender<Option<FleetSighting>>,
     pub(super) turns: RequestTurns,
 }
 
@@ -71,6 +74,7 @@ impl Server {
             analyst: Analyst::default(),
             request_counts: RequestCounts::default(),
             stuck_pod_sight: watch::Sender::default(),
+            last_sighting: watch::Sender::default(),
             turns: RequestTurns::new(),
         })
     }

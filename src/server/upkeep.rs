@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
-    Server, advice_metrics, policy_metrics, policy_state::PolicyState, refusal::Refusal,
-    standing_plan, usage_metrics,
+    Server, advice_metrics, live_metrics, policy_metrics, policy_state::PolicyState,
+    recording::FleetSighting, refusal::Refusal, standing_plan, usage_metrics,
 };
 use crate::{
     advisor::{PruneCutoff, Pruner},
@@ -152,7 +152,7 @@ impl UpkeepSettings {
     }
 }
 
-/// Replaces the metrics of the workloads, the site, the policy and the hours.
+/// Replaces the metrics of the workloads, the site, the running jobs, the policy and the hours.
 fn publish_advice(
     server: &Server,
     workloads: &[DecidedWorkload],
@@ -163,6 +163,11 @@ fn publish_advice(
     let advice = advice_metrics::workloads(workloads, max_workloads, server.is_simulated());
     published.set("advice", advice);
     published.set("site", advice_metrics::site(&server.site.last()));
+    let sighting = server.last_sighting.borrow().clone();
+    let fleet = sighting
+        .and_then(FleetSighting::if_recent)
+        .unwrap_or_default();
+    published.set("live", live_metrics::fleet(&fleet, workloads));
     let policy_status = policy_state.status(workloads);
     published.set("policy", policy_metrics::status(&policy_status));
     published.set(

@@ -59,6 +59,7 @@ pub(crate) struct Advice {
 pub(crate) struct WorkloadFacts {
     pub leaves_gpu_unused: bool,
     pub idleness: Option<Idleness>,
+    pub surplus: Option<Surplus>,
     /// Only for a workload that keeps its size because something is not known.
     pub open_question: Option<OpenQuestion>,
     pub shares_device: bool,
@@ -86,6 +87,40 @@ pub(crate) struct Idleness {
     /// The gaps that were counted, and how many of them ended in more work.
     pub gaps: u32,
     pub wakes: u32,
+    /// The part of the gaps' time in which the whole workload may have been idle. It is below 1 only for a service
+    /// whose other replicas went on working.
+    pub part_in_common: f64,
+}
+
+/// What a workload holds and does not need, apart from a larger profile.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Surplus {
+    Gpus(UnusedGpus),
+    Replicas(SpareReplicas),
+}
+
+/// A workload whose jobs use only some of the GPUs, or instances, that they hold.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct UnusedGpus {
+    /// The most that any recent job used.
+    pub needed: u32,
+    /// What the latest job with unused ones held. The next two fields are about that job too.
+    pub held: u32,
+    pub spans_nodes: bool,
+    pub peak_on_unused_mib: Option<f64>,
+    /// Whether the workload asks for too many as a rule, and not just in an odd job.
+    pub is_usual_request: bool,
+}
+
+/// A service that has more replicas than its peak needs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct SpareReplicas {
+    pub needed: u32,
+    pub running: u32,
+    /// The load at the peak, in fully busy replicas.
+    pub peak_load: f64,
+    /// The part of the service's hours that the other replicas held.
+    pub spare_part: f64,
 }
 
 /// A smaller profile that may do, once a missing reading or name is supplied.
@@ -301,6 +336,12 @@ impl Advice {
         self.service
             .as_ref()
             .is_some_and(|service| service.rate.is_some())
+    }
+
+    /// Whether the workload's jobs usually hold several devices, although it was sized by the only one that they use.
+    /// Such a job cannot go to a slice until its owner asks for one device.
+    pub(crate) fn must_ask_for_fewer_gpus_first(&self) -> bool {
+        matches!(self.facts.surplus, Some(Surplus::Gpus(unused)) if unused.is_usual_request && unused.needed == 1)
     }
 
     /// Whether the workload has "vllm" in its name, or has the readings of an LLM server of any engine.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{
     Prior, SizingOptions,
-    advice::{Advice, Service, SharingAdvice, WorkloadFacts},
+    advice::{Advice, Service, SharingAdvice, Surplus, WorkloadFacts},
     assessment::{
         Assessment, candidate,
         choice::{self, ChosenProfile},
@@ -124,16 +124,11 @@ impl Tuner {
             .copied()
             .filter(|run| run.profile == current_profile && run.outcome != Outcome::Oom)
             .collect_vec();
-        let mut facts = WorkloadFacts {
+        let facts = WorkloadFacts {
             shares_device: traits.shared_part.is_some() || current_profile == SHARD,
             takes_several_attempts: traits.takes_several_attempts,
-            ..WorkloadFacts::default()
+            ..idleness::facts(&self.gpu, recorded, current_profile, &traits)
         };
-        // A scheduler's own pod holds its GPU for others, which is no waste.
-        if traits.kind != Kind::System {
-            facts.leaves_gpu_unused = traits.leaves_gpu_unused;
-            facts.idleness = idleness::of(&self.gpu, recorded);
-        }
         let mut reasons = WorkloadReasons::default();
         if facts.leaves_gpu_unused {
             reasons.leading.push(Reason::GpuUnused);
@@ -322,6 +317,8 @@ impl Tuner {
         }
         // A service with a rate is sized by the sum of its replicas, so all that compares one instance with another goes.
         if service.rate.is_some() {
+            let surplus = &mut advice.facts.surplus;
+            surplus.take_if(|surplus| matches!(surplus, Surplus::Replicas(_)));
             let replicas = reasons::replicas(&self.gpu, &service).unwrap_or(Reason::NoSettingFits);
             advice.reasons.leading.insert(0, replicas);
             advice.cheapest_profile = None;

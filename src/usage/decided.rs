@@ -1,6 +1,6 @@
 //! One workload's Action, with its hours in one period. It has no sentences.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{By, Hours, Spans, UnderPolicy, spans::DeviceHolder};
 use crate::{
@@ -12,7 +12,10 @@ use crate::{
         prices::Prices,
         rounding::tidy,
     },
-    tuning::{Advice, advice::OpenQuestion},
+    tuning::{
+        Advice,
+        advice::{OpenQuestion, Surplus},
+    },
 };
 
 const UNKNOWN: &str = "(unknown)";
@@ -65,6 +68,14 @@ impl DecidedWorkload {
         self.advice().facts.open_question
     }
 
+    /// The GPUs or replicas that the Action is to give up. None for any Action but `fewer-gpus`.
+    pub fn surplus(&self) -> Option<Surplus> {
+        if self.action.kind != ActionKind::FewerGpus {
+            return None;
+        }
+        self.advice().facts.surplus
+    }
+
     /// The GPU-hours that the Action would have freed. None if they are not known, or the Action is not for saving.
     pub fn freed(&self) -> Option<f64> {
         self.action.frees?.of(self.hours).map(tidy)
@@ -106,7 +117,19 @@ impl DecidedWorkload {
     /// The workload's hours under each name. A name may come several times.
     pub fn hours_by(&self, by: By) -> impl Iterator<Item = (&str, Hours)> {
         let each = self.spans.by_holder(self.period);
-        each.map(move |(holder, hours)| (self.name_of(holder, by), hours.under(self.action.frees)))
+        each.map(move |(holder, hours)| (self.name_of(holder, by), hours.under(&self.action)))
+    }
+
+    /// The owner or the team that held most of the workload's hours. None if that one has no name.
+    pub fn largest_holder(&self, by: By) -> Option<&str> {
+        let mut held_by_name = BTreeMap::<&str, f64>::new();
+        for (name, hours) in self.hours_by(by) {
+            *held_by_name.entry(name).or_default() += hours.held;
+        }
+        let (name, _) = held_by_name
+            .into_iter()
+            .max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+        (name != UNKNOWN).then_some(name)
     }
 
     /// The money that the Action would have freed. None without its hours or a price.
@@ -125,6 +148,14 @@ impl DecidedWorkload {
                 .ask
                 .map(|ask| self.sized.gpu[ask].name.to_string()),
             moved_by: self.action.mover,
+            gpus_needed: match self.surplus() {
+                Some(Surplus::Gpus(unused)) => Some(unused.needed),
+                Some(Surplus::Replicas(_)) | None => None,
+            },
+            replicas_needed: match self.surplus() {
+                Some(Surplus::Replicas(spare)) => Some(spare.needed),
+                Some(Surplus::Gpus(_)) | None => None,
+            },
             how: None,
         }
     }

@@ -1,7 +1,7 @@
 //! GPU-hours of each sort, and their sums. It knows nothing of runs, or of whose hours they are.
 
 use super::UsageFigures;
-use crate::model::hours::{FreedHours, HoursHeld};
+use crate::{decision::Action, model::hours::HoursHeld};
 
 /// GPU-hours of each sort.
 #[derive(Debug, Clone, Copy, Default)]
@@ -13,8 +13,12 @@ pub(crate) struct Hours {
     pub idle: Option<f64>,
     /// The idle hours that were in gaps of several hours.
     pub in_gaps: f64,
+    /// The held hours of GPUs or replicas that the workload does not need.
+    pub surplus: f64,
     /// What the workload's Action would free.
     pub savable: f64,
+    /// The part of `savable` that needs neither a recut nor a measurement.
+    pub savable_today: f64,
     /// What earlier moves have freed.
     pub saved: f64,
     /// The held hours that have an activity reading.
@@ -24,16 +28,26 @@ pub(crate) struct Hours {
 }
 
 impl Hours {
-    /// Sets `savable` to what an Action `frees` of the hours. That is 0 if it frees nothing, or an unknown part.
-    pub(super) fn under(self, frees: Option<FreedHours>) -> Self {
+    /// Sets `savable` to what an Action frees of the hours. That is 0 if it frees nothing, or an unknown part.
+    pub(super) fn under(self, action: &Action) -> Self {
         let held = HoursHeld {
             all: Some(self.held),
             now: Some(self.advised),
             in_gaps: self.in_gaps,
+            surplus: self.surplus,
             ..HoursHeld::default()
         };
-        let savable = frees.and_then(|frees| frees.of(held)).unwrap_or(0.0);
-        Self { savable, ..self }
+        let savable = action.frees.and_then(|frees| frees.of(held)).unwrap_or(0.0);
+        let savable_today = if action.kind.frees_hours_today() {
+            savable
+        } else {
+            0.0
+        };
+        Self {
+            savable,
+            savable_today,
+            ..self
+        }
     }
 
     pub fn times(self, factor: f64) -> Self {
@@ -42,7 +56,9 @@ impl Hours {
             advised: self.advised * factor,
             idle: self.idle.map(|idle| idle * factor),
             in_gaps: self.in_gaps * factor,
+            surplus: self.surplus * factor,
             savable: self.savable * factor,
+            savable_today: self.savable_today * factor,
             saved: self.saved * factor,
             read: self.read * factor,
             busy: self.busy * factor,
@@ -58,7 +74,9 @@ impl Hours {
             (known, None) | (None, known) => known,
         };
         self.in_gaps += other.in_gaps;
+        self.surplus += other.surplus;
         self.savable += other.savable;
+        self.savable_today += other.savable_today;
         self.saved += other.saved;
         self.read += other.read;
         self.busy += other.busy;
@@ -121,6 +139,7 @@ impl PricedHours {
             idle_cost: cost.and_then(|cost| cost.idle).map(rounded),
             savable_cost: cost.map(|cost| rounded(cost.savable)),
             saved_cost: cost.map(|cost| rounded(cost.saved)),
+            savable_today_gpu_hours: rounded(hours.savable_today),
         }
     }
 }

@@ -68,7 +68,7 @@ pub(crate) struct Usage {
     pub total: UsageFigures,
     /// What to do, with the largest gain first.
     pub actions: Vec<ListedAction>,
-    /// The groups that held most come first.
+    /// The groups that can free most today come first, and then those that held most.
     pub groups: Vec<UsageGroup>,
     /// By UTC day, each named by its date.
     pub days: Vec<UsageGroup>,
@@ -125,4 +125,6 @@ pub(crate) struct UsageFigures {
     pub idle_cost: Option<f64>,
     pub savable_cost: Option<f64>,
     pub saved_cost: Option<f64>,
+    /// The part of what is savable that needs neither a recut nor a measurement.
+    pub savable_today_gpu_hours: f64,
 }

@@ -19,7 +19,10 @@ use crate::{
         rounding::tidy,
         run::Reading,
     },
-    tuning::{Advice, AdvisedRuns},
+    tuning::{
+        Advice, AdvisedRuns,
+        advice::{Surplus, WorkloadFacts},
+    },
 };
 
 /// A span counts on its last day, and on at most this many days before that.
@@ -50,6 +53,7 @@ struct Span {
     /// The remaining fields are multiples of the hours held.
     idle_part: Reading,
     gap_part: f64,
+    surplus_part: f64,
     saved_part: Reading,
     activity: Reading,
 }
@@ -85,6 +89,7 @@ impl Span {
             held,
             idle: self.idle_part.get().map(|part| part * held),
             in_gaps: self.gap_part * held,
+            surplus: self.surplus_part * held,
             ..Hours::default()
         };
         if self.is_advised {
@@ -119,17 +124,43 @@ pub(crate) struct Spans {
     hours_of_work: Option<f64>,
 }
 
+/// The part of a run's hours in which its whole workload was in a long idle stretch. The stretches are those of the
+/// run's busiest device, so they count for no more than the `idle_part` of all its devices.
+fn gap_part(run: &Run, idle_part: Option<f64>, facts: &WorkloadFacts) -> f64 {
+    let (Some(idleness), Some(idle_part)) = (facts.idleness, idle_part) else {
+        return 0.0;
+    };
+    run.gap_part().min(idle_part) * idleness.part_in_common
+}
+
+/// The part of a run's hours that its workload does not need. A run that does not tell its devices apart has none.
+fn surplus_part(run: &Run, facts: &WorkloadFacts) -> f64 {
+    match facts.surplus {
+        Some(Surplus::Gpus(unused)) => {
+            let Some(used) = run.devices_used() else {
+                return 0.0;
+            };
+            let spare = run.devices().saturating_sub(used.max(unused.needed));
+            f64::from(spare) / f64::from(run.devices())
+        }
+        Some(Surplus::Replicas(spare)) => spare.spare_part,
+        None => 0.0,
+    }
+}
+
 /// Adds the rows of one run. Returns false if it has none, because its length or its share of a GPU is not known.
 fn add_rows(
     rows: &mut Vec<Span>,
     run: &Run,
     gpu: &Gpu,
     holder: u32,
+    facts: &WorkloadFacts,
     advised: &AdvisedRuns,
 ) -> bool {
     let (Some(gpus), Some(seconds)) = (run.gpus(gpu), run.duration_s.get()) else {
         return false;
     };
+    let all_devices = run.use_of_all_devices();
     let undated = Span {
         is_dated: false,
         start: 0,
@@ -137,10 +168,11 @@ fn add_rows(
         gpus: gpus * run.own_part(),
         holder,
         is_advised: advised.is_advised(run),
-        idle_part: run.idle_part().into(),
-        gap_part: run.gap_part(),
+        idle_part: all_devices.idle_part.into(),
+        gap_part: gap_part(run, all_devices.idle_part, facts),
+        surplus_part: surplus_part(run, facts),
         saved_part: advised.saved_part(run).into(),
-        activity: run.mean_activity().into(),
+        activity: all_devices.activity.into(),
     };
     let (Some(start), Some(end)) = (run.counted_from(), run.ended_at()) else {
         rows.push(undated);
@@ -196,7 +228,7 @@ impl Spans {
                 team: run.team.clone(),
                 node: run.node.clone(),
             });
-            if !add_rows(&mut rows, run, gpu, holder as u32, &advised) {
+            if !add_rows(&mut rows, run, gpu, holder as u32, &advice.facts, &advised) {
                 runs_without_row += 1;
             }
         }
@@ -232,6 +264,7 @@ impl Spans {
         let mut total = HoursHeld {
             idle: sum.idle.map(tidy),
             in_gaps: tidy(sum.in_gaps),
+            surplus: tidy(sum.surplus),
             ..HoursHeld::default()
         };
         if !self.rows.is_empty() {

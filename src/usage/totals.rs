@@ -1,10 +1,12 @@
 //! Adds up the hours of any number of workloads. It changes no Action.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use itertools::Itertools;
 
-use super::{By, CompletedMove, DecidedWorkload, Usage, UsageGroup, hours::PricedHours};
+use super::{
+    By, CompletedMove, DecidedWorkload, Usage, UsageFigures, UsageGroup, hours::PricedHours,
+};
 use crate::model::{
     Period,
     action::{ActionKind, ListedAction},
@@ -56,7 +58,7 @@ fn by_day(all: &[DecidedWorkload]) -> Vec<UsageGroup> {
         decided.spans.by_day(decided.period, |day, hours| {
             days.entry(day)
                 .or_default()
-                .add(hours.under(decided.action.frees), price);
+                .add(hours.under(&decided.action), price);
         });
     }
     let group = |(day, sum): (i64, PricedHours)| UsageGroup {
@@ -64,6 +66,13 @@ fn by_day(all: &[DecidedWorkload]) -> Vec<UsageGroup> {
         figures: sum.figures(Some(24.0)),
     };
     days.into_iter().map(group).collect()
+}
+
+/// Those who can free most today come first, and then those who held most.
+fn by_gain_today(a: &UsageFigures, b: &UsageFigures) -> Ordering {
+    let gain = |figures: &UsageFigures| figures.savable_today_gpu_hours.max(0.0);
+    let by_hours_held = b.held_gpu_hours.total_cmp(&a.held_gpu_hours);
+    gain(b).total_cmp(&gain(a)).then(by_hours_held)
 }
 
 /// A period's length in hours. None if either end is open.
@@ -104,11 +113,7 @@ impl Usage {
             warnings: price_mismatches(all),
             actions: Vec::new(),
             groups: groups
-                .sorted_by(|a, b| {
-                    b.figures
-                        .held_gpu_hours
-                        .total_cmp(&a.figures.held_gpu_hours)
-                })
+                .sorted_by(|a, b| by_gain_today(&a.figures, &b.figures))
                 .collect(),
             days: by_day(all),
             bounds_checked: moves

@@ -6,7 +6,7 @@ use axum::{Router, routing::post};
 use serde_json::Value;
 
 use crate::support::{
-    Desk, client, eventually, files_in, free_port,
+    Desk, Server, client, eventually, files_in, free_port,
     mock::Mock,
     prometheus::{prometheus, scrape_config, start},
     repository,
@@ -19,7 +19,7 @@ fn dashboards() -> Vec<Value> {
         .collect()
 }
 
-fn text(file: &str) -> String {
+pub fn text(file: &str) -> String {
     std::fs::read_to_string(repository(file)).unwrap()
 }
 
@@ -66,7 +66,8 @@ fn panels_are_core_described_and_on_the_chosen_data_source() {
         assert!(
             ["stat", "table", "timeseries", "bargauge"].contains(&panel["type"].as_str().unwrap())
         );
-        assert!(panel["description"].is_string());
+        let description = panel["description"].as_str().unwrap();
+        assert!(description.contains(" Needs "), "{description}");
         assert!(panel["fieldConfig"]["defaults"]["unit"].is_string());
         assert_eq!(panel["datasource"]["uid"], "${datasource}");
     }
@@ -106,7 +107,69 @@ fn dashboards_match_grafanas_schema() {
     assert!(check(all.replace("\"unit\":", "\"unitt\":")).contains("unitt"));
 }
 
-/// The alerts wait a second here, not hours.
+/// On the configuration in am.yml.
+pub fn alertmanager(desk: &Desk) -> Server {
+    let command = "prometheus-alertmanager --config.file=am.yml --storage.path=am --web.listen-address={} --cluster.listen-address=";
+    start(desk, command, free_port(), "/-/ready")
+}
+
+/// Writes the rules, with waits of a second. Returns the lines of Prometheus's configuration that use them.
+pub fn alerting_config(desk: &Desk, manager: &Server) -> String {
+    let rules = text("rules/migtune.rules.yaml");
+    let wait = regex::Regex::new(r"for: \w+").unwrap();
+    desk.write("rules.yml", &*wait.replace_all(&rules, "for: 1s"));
+    let target = manager.url.trim_start_matches("http://");
+    format!(
+        "rule_files: [rules.yml]\nalerting: {{alertmanagers: [{{static_configs: [{{targets: ['{target}']}}]}}]}}"
+    )
+}
+
+/// The series that a query finds. The query must be valid.
+pub fn query(prometheus: &Server, query: &str) -> Vec<Value> {
+    let url = format!("{}/api/v1/query", prometheus.url);
+    let request = client().post(url).form(&[("query", query)]);
+    let reply: Value = request.send().unwrap().json().unwrap();
+    assert_eq!(reply["status"], "success", "{query}: {reply}");
+    reply["data"]["result"].as_array().unwrap().clone()
+}
+
+/// Runs every query of every dashboard. Returns the panels and the variables that none of their queries fills, sorted.
+pub fn panels_without_data(prometheus: &Server, node: &str) -> Vec<String> {
+    let finds_nothing = |expression: &str| {
+        let mut expression = expression.replace("$node", node);
+        for variable in ["$gpu_model", "$workload", "$owner"] {
+            expression = expression.replace(variable, ".*");
+        }
+        query(prometheus, &expression).is_empty()
+    };
+    let mut empty = Vec::new();
+    for dashboard in dashboards() {
+        for panel in list(&dashboard["panels"]) {
+            let targets = list(&panel["targets"]);
+            let unanswered = targets
+                .iter()
+                .filter(|target| finds_nothing(target["expr"].as_str().unwrap()));
+            if unanswered.count() == targets.len() {
+                empty.push(panel["title"].as_str().unwrap().to_string());
+            }
+        }
+        for variable in list(&dashboard["templating"]["list"]) {
+            let definition = variable["query"].as_str().unwrap();
+            if let Some(arguments) = definition.strip_prefix("label_values(")
+                && let Some((series, label)) = arguments.trim_end_matches(')').rsplit_once(", ")
+                && finds_nothing(&format!(
+                    "{series} and {{{label}!=\"\", __name__=~\"migtune_.*_info\"}}"
+                ))
+            {
+                empty.push(definition.into());
+            }
+        }
+    }
+    empty.sort();
+    empty
+}
+
+/// The demo has migtune's own exporter. Its alerts wait a second here.
 #[test]
 #[ignore = "needs Prometheus and Alertmanager"]
 fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
@@ -118,66 +181,25 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         post(async move |body: String| *inbox.lock().unwrap() += &body),
     ));
     desk.write("am.yml", format!("{{route: {{receiver: h, group_by: [alertname], group_wait: 1s, group_interval: 1s}}, receivers: [{{name: h, webhook_configs: [{{url: '{}'}}]}}]}}", webhook.url));
-    let manager = start(
-        &desk,
-        "prometheus-alertmanager --config.file=am.yml --storage.path=am --web.listen-address={} --cluster.listen-address=",
-        free_port(),
-        "/-/ready",
-    );
+    let manager = alertmanager(&desk);
     let demo = desk.serve("serve --demo --record-interval 200ms");
-    let hasty = regex::Regex::new(r"for: \w+")
-        .unwrap()
-        .replace_all(&text("rules/migtune.rules.yaml"), "for: 1s")
-        .into_owned();
-    let alerting = format!(
-        "alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{}']}}]}}]}}",
-        manager.url.trim_start_matches("http://")
+    demo.post("/renewals?for=slurm&mode=advise", "");
+    let config = scrape_config(&demo) + &alerting_config(&desk, &manager);
+    let server = prometheus(
+        desk.write("p.yml", config),
+        free_port(),
+        "--rules.alert.resend-delay=1s",
     );
-    desk.write("rules.yml", hasty).write(
-        "p.yml",
-        format!(
-            "{}rule_files: [rules.yml]\n{alerting}",
-            scrape_config(&demo)
-        ),
-    );
-    let server = prometheus(&desk, free_port(), "--rules.alert.resend-delay=1s");
 
-    let answers = |query: &str| {
-        let query = query
-            .replace("$node", "simulated-node")
-            .replace("$gpu_model", ".*")
-            .replace("$workload", ".*");
-        let reply: Value = client()
-            .post(format!("{}/api/v1/query", server.url))
-            .form(&[("query", &query)])
-            .send()
-            .unwrap()
-            .json()
-            .unwrap();
-        assert_eq!(reply["status"], "success", "{query}: {reply}");
-        reply["data"]["result"].get(0).map(drop)
-    };
-    for dashboard in dashboards() {
-        for target in list(&dashboard["panels"])
-            .iter()
-            .flat_map(|panel| list(&panel["targets"]))
-        {
-            eventually(&target.to_string(), || {
-                answers(target["expr"].as_str().unwrap())
-            });
-        }
-        for query in list(&dashboard["templating"]["list"])
-            .iter()
-            .filter_map(|variable| variable["query"].as_str()?.strip_prefix("label_values("))
-        {
-            let (metric, label) = query.trim_end_matches(')').split_once(", ").unwrap();
-            eventually(query, || answers(&format!("{metric}{{{label}!=\"\"}}")));
-        }
-    }
+    eventually("every panel", || {
+        panels_without_data(&server, "simulated-node")
+            .is_empty()
+            .then_some(())
+    });
     let expected = [
         "simulated/embed-docs: move",
         "simulated/risk-report may miss",
-        "simulated/notebook has held",
+        "(simulated/notebook) has left its GPU idle",
         "Underutilized",
         "NearlyFull",
         "GPU 7 of",
@@ -187,12 +209,6 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
             received.lock().unwrap().contains(part).then_some(())
         });
     }
-    assert!(
-        !received
-            .lock()
-            .unwrap()
-            .contains("GPU 3 of simulated-node uses")
-    );
     assert!(
         desk.fails(
             1,

@@ -190,7 +190,9 @@ fn check_line(shown: &str, row: &Value) {
 /// An owner's note has the Actions that the owner can take, and none that waits for a recut.
 fn check_note(desk: &Desk, row: &Value) {
     let workload = text(row, "workload");
-    let note = desk.read(&format!("notes/{}.txt", workload.replace("/fit", "")));
+    // An owner with nothing to do gets no note.
+    let file = desk.path(&format!("notes/{}.txt", workload.replace("/fit", "")));
+    let note = std::fs::read_to_string(file).unwrap_or_default();
     if row["action"] == "move-after-recut" {
         assert!(!note.contains(workload), "{row}\n{note}");
     }

@@ -130,6 +130,7 @@ fn the_api_describes_its_routes_and_parameters() {
         [
             "/clear-failures",
             "/healthz",
+            "/job",
             "/pauses",
             "/plan",
             "/policy",

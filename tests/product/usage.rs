@@ -150,7 +150,7 @@ fn a_note_has_the_line_the_price_and_the_way_back_in_plain_words() {
     );
     desk.write(
         "odd.csv",
-        "workload,gpu,profile,duration_s,owner\n<b>,A30,full,3600,../x\n",
+        "workload,gpu,profile,duration_s,idle_s,owner\n<b>,A30,full,36000,36000,../x\n",
     )
     .ok("usage odd.csv --notes out --output html");
     assert!(desk.read("out/..%2Fx.html").contains("Hello ../x"));

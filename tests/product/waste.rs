@@ -90,12 +90,12 @@ fn idle_advice_goes_to_the_owner_who_idled_and_never_sets_a_limit_on_a_job_that_
 #[test]
 fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
     let desk = desk();
-    assert_golden("job.txt", &desk.ok("recommend runs.csv --job 18"));
-    let found = desk.json("recommend runs.csv --job vllm-0");
+    assert_golden("job.txt", &desk.ok("job 18 runs.csv"));
+    let found = desk.json("job vllm-0 runs.csv");
     assert_eq!(found["jobs"][0]["gpu_hours"], 2000.0);
-    assert_eq!(found["recommendations"].as_array().unwrap().len(), 1);
+    assert_eq!(found["action"], "release");
     assert!(
-        desk.fails(1, "recommend runs.csv --job 1")
+        desk.fails(1, "job 1 runs.csv")
             .contains("no GPU job has the id")
     );
     desk.ok("import runs.csv --history migtune.db");
@@ -179,7 +179,7 @@ fn long_owners_in_any_script_each_get_their_note() {
     let owner = "研究室".repeat(12);
     desk.write(
         "runs.csv",
-        format!("workload,gpu,profile,duration_s,owner\nw,A30,full,60,{owner}1\nw,A30,full,60,{owner}2\n"),
+        format!("workload,gpu,profile,duration_s,idle_s,owner\nw,A30,full,36000,36000,{owner}1\nw,A30,full,36000,36000,{owner}2\n"),
     );
     desk.ok("usage runs.csv --notes notes");
     assert_eq!(desk.path("notes").read_dir().unwrap().count(), 2);
@@ -205,5 +205,55 @@ fn moves_and_the_policys_runs_count_only_within_the_period() {
     assert_eq!(
         periods.map(counts),
         [json!([2, 2, 0]), json!([1, 1, 1]), json!([null, null, 1])]
+    );
+}
+
+#[test]
+fn owners_are_ranked_by_what_they_can_free_today_and_only_those_get_a_note() {
+    let desk = Desk::new();
+    // The site has no slices, so `later` must wait for a recut.
+    let rows = "busy/fit,A100-80GB,full,1,3600000,0,0.9,70000,2026-03-01,1,,,
+later/fit,A100-80GB,full,1,360000,0,0.01,2000,2026-03-01,2,,,
+idle/fit,A100-80GB,full,1,36000,36000,0.001,70000,2026-03-01,3,,,
+";
+    desk.write("runs.csv", format!("{HEADER}{rows}")).write(
+        "site.txt",
+        "NodeName=n CPUTot=64 Gres=gpu:a100_80gb:4 State=IDLE Partitions=p\n",
+    );
+    let usage = desk.json("usage runs.csv --nodes site.txt");
+    let ranked: Vec<_> = usage["groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|group| json!([group["name"], group["savable_today_gpu_hours"]]))
+        .collect();
+    assert_eq!(
+        ranked,
+        [
+            json!(["idle", 10.0]),
+            json!(["busy", 0.0]),
+            json!(["later", 0.0])
+        ]
+    );
+    assert!(usage["groups"][2]["savable_gpu_hours"].as_f64().unwrap() > 50.0);
+
+    desk.ok("usage runs.csv --nodes site.txt --notes notes");
+    assert_eq!(desk.path("notes").read_dir().unwrap().count(), 1);
+    assert!(desk.read("notes/idle.txt").contains("release"));
+}
+
+#[test]
+fn usage_prints_the_money_that_moves_have_saved() {
+    let desk = Desk::new();
+    let rows = "w,A30,full,36000,2026-03-01,\nw,A30,1g.6gb,36000,2026-03-02,apply\n";
+    desk.write(
+        "runs.csv",
+        format!("workload,gpu,profile,duration_s,started_at,policy\n{rows}"),
+    )
+    .write("prices.yaml", "currency: $\ndefault: 4\n");
+    let printed = desk.ok("usage runs.csv --prices prices.yaml");
+    assert!(
+        printed.contains("have saved 7.5 GPU-hours ($30.00)."),
+        "{printed}"
     );
 }

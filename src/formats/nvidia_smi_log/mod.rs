@@ -20,7 +20,7 @@ use crate::{
     model::{
         Outcome, Run,
         counter::CounterSource,
-        run::{IDLE, Reading},
+        run::{DeviceReading, DeviceReadings, IDLE, Reading},
     },
     text::bounded,
 };
@@ -67,6 +67,7 @@ fn gpu_readings(product: Option<&str>, samples: &[LogSample], seconds: f64) -> R
         mean(known(|sample| sample.busy).map(|busy| if busy < IDLE { 1.0 } else { 0.0 }));
     Run {
         gpu: product.unwrap_or("").into(),
+        observed_s: seconds.into(),
         gr_engine_active: mean(known(|sample| sample.busy)).into(),
         idle_s: idle_part.map(|part| (part * seconds).round()).into(),
         memory_used_mib: known(|sample| sample.used_mib).reduce(f64::max).into(),
@@ -97,7 +98,15 @@ fn by_busyness(a: &Run, b: &Run) -> Ordering {
 /// The readings of the busiest GPU, with the highest peak of any. A log also has the node's free GPUs, so only those
 /// that were used are counted. None if there are no GPUs.
 fn job_readings(gpus: Vec<Run>) -> Option<Run> {
-    let used = gpus.iter().filter(|gpu| is_used(gpu)).count();
+    let used: DeviceReadings = gpus
+        .iter()
+        .filter(|gpu| is_used(gpu))
+        .map(|gpu| DeviceReading {
+            busy: gpu.gr_engine_active.get(),
+            idle_part: gpu.idle_part().map(DeviceReading::rounded_idle_part),
+            peak_mib: gpu.memory_used_mib.get(),
+        })
+        .collect();
     let peak = gpus
         .iter()
         .filter_map(|gpu| gpu.memory_used_mib.get())
@@ -110,8 +119,9 @@ fn job_readings(gpus: Vec<Run>) -> Option<Run> {
     {
         run.memory_total_mib = None.into();
     }
-    if used > 1 {
-        run.gpu_count = Some(used as u32);
+    if used.each.len() > 1 {
+        run.gpu_count = Some(used.each.len() as u32);
+        run.device_readings = used.as_column();
     }
     Some(run)
 }

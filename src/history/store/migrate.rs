@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{history::grouping::restore_own_name, model::run::BY_EVIDENCE};
 
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("../../../migrations/0001_runs.sql"),
     include_str!("../../../migrations/0002_kinds.sql"),
     include_str!("../../../migrations/0003_llm_servers.sql"),
@@ -20,6 +20,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("../../../migrations/0005_power_and_job_identity.sql"),
     include_str!("../../../migrations/0006_tokens.sql"),
     include_str!("../../../migrations/0007_policy_state.sql"),
+    include_str!("../../../migrations/0008_devices.sql"),
 ];
 /// Today's format, which is the number of its last migration.
 const FORMAT: i64 = MIGRATIONS.len() as i64;

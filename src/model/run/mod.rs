@@ -3,6 +3,7 @@
 //! A run knows nothing of other runs, of targets, or of the file or store that it came from.
 
 mod columns;
+mod devices;
 mod outcome;
 mod reading;
 mod setting;
@@ -10,6 +11,7 @@ mod setting;
 use arcstr::ArcStr;
 use columns::ColumnField;
 pub(crate) use columns::{Column, ColumnKind, Value, ValueType};
+pub(crate) use devices::{DeviceReading, DeviceReadings};
 pub use outcome::Outcome;
 pub(crate) use reading::Reading;
 pub(crate) use setting::{Setting, Sharing};
@@ -29,10 +31,14 @@ pub(crate) const STILL_RUNNING_MS: i64 = 15 * 60 * 1000;
 
 /// Below this activity a device is idle. Idle ones read up to 0.0001.
 pub(crate) const IDLE: f64 = 0.005;
+/// Below this activity a device is lightly used: a seventh of it might do.
+pub(crate) const LIGHT: f64 = 0.15;
 /// So long without work is a gap, for which a job could have given its GPU back.
 pub(crate) const GAP_S: f64 = 4.0 * 3600.0;
 /// The time in which a job was alone on its device speaks for the rest if it is this part of the whole.
 pub(crate) const ENOUGH_ALONE: f64 = 0.25;
+/// The driver's reserve and a CUDA context with nothing in it take up to this much together.
+pub(crate) const CONTEXT_MIB: f64 = 2048.0;
 /// Idle instances hold 3 to 17 MiB, and the smallest CUDA context several times as much.
 const IDLE_MEMORY_MIB: f64 = 64.0;
 
@@ -48,6 +54,12 @@ pub(crate) fn idle_memory_mib(profile: &str) -> f64 {
 /// Whether `part_s` seconds can be a part of `whole_s`, allowing for the rounding of both.
 fn fits_within(part_s: f64, whole_s: f64) -> bool {
     part_s <= 1.01 * whole_s + 1.0
+}
+
+/// What a run made of all the devices that it held. Each figure is from 0 to 1, or None if it is unknown.
+pub(crate) struct UseOfDevices {
+    pub activity: Option<f64>,
+    pub idle_part: Option<f64>,
 }
 
 /// Declares [`Run`] and [`COLUMNS`] from one list, so that no field can lack its column.
@@ -141,6 +153,8 @@ run! {
     lost_s: Reading = Seconds,
     background_memory_mib: Reading = Mebibytes,
     images: Option<ArcStr> = Text,
+    device_readings: Option<ArcStr> = Text,
+    job_alias: Option<ArcStr> = Text,
 }
 
 impl Run {
@@ -179,6 +193,23 @@ impl Run {
     /// The GPUs or instances that the run held. One, if it does not say.
     pub fn devices(&self) -> u32 {
         self.gpu_count.unwrap_or(1)
+    }
+
+    /// What each of the run's devices did. None if no source told them apart, or if the column cannot be read.
+    pub fn each_device(&self) -> Option<DeviceReadings> {
+        self.device_readings.as_deref()?.parse().ok()
+    }
+
+    /// How many devices the run may have used, which is all but those that are known to have done no work. None if no
+    /// source told them apart, or if the run's length is unknown.
+    pub fn devices_used(&self) -> Option<u32> {
+        let unused = self.each_device()?.unused(self.watched_s()?).count();
+        Some(self.devices().saturating_sub(unused as u32))
+    }
+
+    /// The id by which the job's owner knows it, such as `36_5` for a task of an array.
+    pub fn owners_job_id(&self) -> Option<&ArcStr> {
+        self.job_alias.as_ref().or(self.job_id.as_ref())
     }
 
     /// Whether the run held several whole GPUs.
@@ -248,11 +279,11 @@ impl Run {
     }
 
     /// The seconds for which the run's activity was read, or else its length. None if both are unknown.
-    fn watched_s(&self) -> Option<f64> {
+    pub fn watched_s(&self) -> Option<f64> {
         self.observed_s.get().or(self.duration_s.get())
     }
 
-    /// The part of the run's time in which it did no work. None if the idle or the watched time is unknown, or if they
+    /// The part of the run's time in which its busiest device did no work. None if the idle or the watched time is unknown, or if they
     /// contradict each other.
     pub fn idle_part(&self) -> Option<f64> {
         if self.left_gpu_unused() {
@@ -291,7 +322,20 @@ impl Run {
         }
     }
 
-    /// How busy the run kept its device over all its time. None if its counters are unknown or doubtful.
+    /// How busy the run kept all its devices, and the part of their time in which they were idle. A device whose idle
+    /// time is unknown counts as working. If no source told the devices apart, the run's own readings stand for each.
+    pub fn use_of_all_devices(&self) -> UseOfDevices {
+        let readings = self.each_device().unwrap_or_default();
+        let idle_part = readings
+            .idle_devices()
+            .map(|idle| idle / f64::from(self.devices()));
+        UseOfDevices {
+            activity: readings.mean_busy().or_else(|| self.mean_activity()),
+            idle_part: idle_part.or_else(|| self.idle_part()),
+        }
+    }
+
+    /// How busy the run kept its busiest device over all its time. None if its counters are unknown or doubtful.
     pub fn mean_activity(&self) -> Option<f64> {
         if self.counters_doubtful == Some(true) {
             return None;

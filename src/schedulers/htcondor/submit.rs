@@ -59,6 +59,7 @@ mod tests {
             gpu,
             profile,
             count: 1,
+            spans_nodes: false,
             names_model: false,
             namespace: "",
             job,

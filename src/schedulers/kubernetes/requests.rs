@@ -88,6 +88,12 @@ pub(super) fn request(ask: &Ask) -> Request {
     }
 }
 
+/// The line that sets how many replicas a service runs.
+pub(crate) fn replicas(count: u32) -> Request {
+    let note = "in the Deployment's or StatefulSet's spec; with an autoscaler, set its minReplicas instead";
+    Request::new(KUBERNETES, format!("replicas: {count}"), note)
+}
+
 fn request_by_claim(ask: &Ask, route: &Route) -> Request {
     // The selector of a claim's route has only the product.
     let product = route

@@ -2,7 +2,10 @@
 //!
 //! It knows nothing of sacct's table, and is given the comment alone.
 
-use std::{collections::BTreeMap, io::Read};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Read,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
@@ -11,7 +14,11 @@ use serde::Deserialize;
 use crate::{
     formats::units,
     hardware::{Catalog, FULL, SHARD},
-    model::{Run, snapshot::MIB},
+    model::{
+        Run,
+        run::{DeviceReading, DeviceReadings},
+        snapshot::MIB,
+    },
 };
 
 pub(super) const SOURCE: &str = "jobstats";
@@ -46,6 +53,23 @@ struct JobstatsNode {
     gpu_utilization: BTreeMap<String, Option<f64>>,
 }
 
+impl JobstatsNode {
+    /// The GPUs of which there is any reading.
+    fn minor_numbers(&self) -> BTreeSet<&String> {
+        let all = [
+            &self.gpu_total_memory,
+            &self.gpu_used_memory,
+            &self.gpu_utilization,
+        ];
+        all.into_iter().flat_map(BTreeMap::keys).collect()
+    }
+}
+
+/// One GPU's reading. None if it is missing or impossible.
+fn reading(by_gpu: &BTreeMap<String, Option<f64>>, minor: &str) -> Option<f64> {
+    units::in_range((*by_gpu.get(minor)?)?).ok()
+}
+
 impl JobstatsSummary {
     /// None if the summary is damaged or cut short.
     pub fn decode(encoded: &str) -> Option<Self> {
@@ -58,20 +82,13 @@ impl JobstatsSummary {
         serde_json::from_slice(&json).ok()
     }
 
-    /// Returns the highest possible value of one reading, over all of the job's devices.
-    fn highest(&self, read: fn(&JobstatsNode) -> &BTreeMap<String, Option<f64>>) -> Option<f64> {
-        let values = self
-            .nodes
-            .values()
-            .flat_map(|node| read(node).values().flatten());
-        values
-            .filter_map(|value| units::in_range(*value).ok())
-            .reduce(f64::max)
-    }
-
     /// Returns the memory of the job's largest device. None if jobstats did not see it.
     pub fn total_mib(&self) -> Option<f64> {
-        self.highest(|node| &node.gpu_total_memory)
+        let nodes = self.nodes.values();
+        nodes
+            .flat_map(|node| node.gpu_total_memory.values().flatten())
+            .filter_map(|bytes| units::in_range(*bytes).ok())
+            .reduce(f64::max)
             .map(|bytes| (bytes / MIB).round())
             .filter(|mib| *mib > 0.0)
     }
@@ -88,21 +105,48 @@ impl JobstatsSummary {
         (seen_mib / f64::from(whole_mib) - 1.0).abs() > MOST_MEMORY_MISMATCH
     }
 
-    /// Gives a run the readings of its fullest and of its busiest device.
-    pub fn fill(&self, run: &mut Run) {
+    /// Returns what each device did, node by node. jobstats has only a mean, so idle time is known only where that is 0.
+    fn each_device(&self, run: &Run) -> DeviceReadings {
         // Under MIG, a utilisation may be that of the whole GPU, so a slice gets none.
-        let busy_percent = if run.profile == FULL || run.profile == SHARD {
-            self.highest(|node| &node.gpu_utilization)
-        } else {
-            None
+        let has_own_utilization = run.profile == FULL || run.profile == SHARD;
+        let mut readings = DeviceReadings::default();
+        for node in self.nodes.values() {
+            for minor in node.minor_numbers() {
+                let busy = reading(&node.gpu_utilization, minor)
+                    .filter(|_| has_own_utilization)
+                    .map(|percent| (percent * 10.0).round() / 1000.0);
+                readings.each.push(DeviceReading {
+                    busy,
+                    idle_part: (busy == Some(0.0)).then_some(1.0),
+                    peak_mib: reading(&node.gpu_used_memory, minor)
+                        .map(|bytes| (bytes / MIB).round()),
+                });
+            }
+        }
+        readings
+    }
+
+    /// Gives a run the readings of each device, and those of its fullest and of its busiest one.
+    pub fn fill(&self, run: &mut Run) {
+        let readings = self.each_device(run);
+        let highest = |read: fn(&DeviceReading) -> Option<f64>| {
+            readings.each.iter().filter_map(read).reduce(f64::max)
         };
-        let used_bytes = self.highest(|node| &node.gpu_used_memory);
-        run.gr_engine_active = busy_percent
-            .map(|percent| (percent * 10.0).round() / 1000.0)
-            .into();
-        run.memory_used_mib = used_bytes.map(|bytes| (bytes / MIB).round()).into();
-        if busy_percent.is_some() || used_bytes.is_some() {
+        let busy = highest(|device| device.busy);
+        let peak_mib = highest(|device| device.peak_mib);
+        run.gr_engine_active = busy.into();
+        run.memory_used_mib = peak_mib.into();
+        if busy.is_some() || peak_mib.is_some() {
             run.counter_source = Some(SOURCE.into());
+        }
+        let devices = run.devices() as usize;
+        if readings.idle_devices() == Some(devices as f64) && busy == Some(0.0) {
+            run.idle_s = run.duration_s;
+        }
+        // With more devices than the job was given, nothing says which were its own.
+        let are_possible = readings.each.len() <= devices && busy.is_none_or(|busy| busy <= 1.0);
+        if are_possible {
+            run.device_readings = readings.as_column();
         }
     }
 }

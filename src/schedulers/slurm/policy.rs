@@ -5,7 +5,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::{CONVENTIONS, Slurm, route::flags, types::guessed_type};
+use super::{CONVENTIONS, Slurm, route::flags_for_one, types::guessed_type};
 use crate::{
     formats::conventions::SiteNames,
     hardware::FULL,
@@ -91,7 +91,7 @@ fn lua_route(slice: &PolicySlice, gpu: &str) -> String {
         ("profile", Some(slice.profile.clone())),
         ("mark", Some(PolicyMark::text("", gpu, &slice.profile))),
         ("doubt", slice.doubt.clone()),
-        ("flags", Some(flags(route, 1).join(" "))),
+        ("flags", Some(flags_for_one(route).join(" "))),
         ("partition", route.partition.clone()),
         ("from", route.from_partition.clone()),
         ("qos", route.qos.clone()),

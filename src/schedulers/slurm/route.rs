@@ -232,14 +232,29 @@ fn option(name: &str, value: &str) -> String {
     }
 }
 
-/// The options of sbatch, salloc and srun.
-pub(super) fn flags(route: &Route, count: u32) -> Vec<String> {
-    let gres = if route.ask.is_empty() {
-        format!("gpu:{count}")
+/// The options that ask for the GPUs. `--gres` counts for each node, so a job that `spans_nodes` needs others.
+fn gpu_flags(route: &Route, count: u32, spans_nodes: bool) -> Vec<String> {
+    let typed_count = if route.ask.is_empty() {
+        count.to_string()
     } else {
-        format!("gpu:{}:{count}", route.ask)
+        format!("{}:{count}", route.ask)
     };
-    let mut flags = vec![option("gres", &gres)];
+    let on_each_node = option("gres", &format!("gpu:{typed_count}"));
+    match (spans_nodes, count) {
+        (false, _) => vec![on_each_node],
+        (true, 1) => vec![on_each_node, option("nodes", "1")],
+        (true, _) => vec![option("gpus", &typed_count)],
+    }
+}
+
+/// The options of sbatch, salloc and srun for a job with one device.
+pub(super) fn flags_for_one(route: &Route) -> Vec<String> {
+    [gpu_flags(route, 1, false), place_flags(route)].concat()
+}
+
+/// The options that say where a job is to run.
+fn place_flags(route: &Route) -> Vec<String> {
+    let mut flags = Vec::new();
     if let Some(partition) = &route.partition {
         flags.push(option("partition", partition));
     }
@@ -276,8 +291,12 @@ pub(super) fn request(ask: &Ask) -> Request {
     if ask.names_model && !ask.site.is_known() && route.ask == ask.profile.name {
         note += "; another GPU model may have a type of this name";
     }
-    let lines = flags(&route, ask.count)
-        .iter()
+    if ask.spans_nodes && ask.count > 1 {
+        note += "; --gpus counts for the whole job, so take out --gres, and ask for no more nodes than GPUs";
+    }
+    let lines = gpu_flags(&route, ask.count, ask.spans_nodes)
+        .into_iter()
+        .chain(place_flags(&route))
         .map(|flag| format!("#SBATCH {flag}"))
         .join("\n");
     Request::new(SLURM, lines, &note)

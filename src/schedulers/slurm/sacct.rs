@@ -22,7 +22,7 @@ use crate::{
         table::{PeekableInput, has_column},
         units,
     },
-    hardware::{MIXED, SHARD, UNKNOWN},
+    hardware::{Catalog, MIXED, SHARD, UNKNOWN},
     model::{
         Outcome, Run, display,
         policy::{OPTED_OUT, PolicyMark},
@@ -35,7 +35,7 @@ use crate::{
 pub(super) const SOURCE: &str = "sacct";
 
 /// The columns that migtune asks sacct for.
-pub(crate) const COLUMNS: &str = "JobIDRaw,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,\
+pub(crate) const COLUMNS: &str = "JobIDRaw,JobID,User,State,Submit,Eligible,Start,End,ElapsedRaw,Timelimit,NodeList,ReqTRES,AllocTRES,\
     TRESUsageInMax,TRESUsageInTot,Account,Partition,QOS,AdminComment,Comment,JobName";
 
 /// The command that users are told to run.
@@ -129,6 +129,12 @@ fn cluster(row: &SacctRow, context: SourceContext) -> Option<ArcStr> {
     Some(bounded(name).into())
 }
 
+/// The id that squeue shows for a task of an array or a part of a heterogeneous job. None if that is the job's own `id`.
+fn alias(row: &SacctRow, id: &str) -> Option<ArcStr> {
+    let shown = row.get("jobid").filter(|shown| *shown != id)?;
+    Some(bounded(shown).into())
+}
+
 /// Empty if the table lacks the column.
 fn comment<'a>(row: &'a SacctRow, column: &str) -> &'a str {
     row.get(column).unwrap_or("")
@@ -192,6 +198,7 @@ pub(super) fn never_started(row: &SacctRow, id: &str, context: SourceContext) ->
     }
     Some(Run {
         cluster: cluster(row, context),
+        job_alias: alias(row, id),
         ..mark.never_started(job_name(row, id, context), submitted_at, context.catalog)
     })
 }
@@ -273,6 +280,7 @@ fn run_of_job(
         cluster: cluster(row, context),
         scheduler: Some(SLURM.into()),
         job_id: Some(name.id.into()),
+        job_alias: alias(row, id),
         owner: has_user.then(|| name.owner.into()),
         submitted_at: row.parsed("submit", time)?,
         started_at,
@@ -342,9 +350,9 @@ impl SacctJobs {
     }
 
     /// Adds a row's readings to the latest attempt of its job, if that had a GPU.
-    fn add_readings(&mut self, row: &SacctRow, job_id: &str) {
+    fn add_readings(&mut self, row: &SacctRow, job_id: &str, catalog: &Catalog) {
         if let Some(&Some(position)) = self.latest_attempts.get(job_id) {
-            add_step(&mut self.runs[position], row);
+            add_step(&mut self.runs[position], row, catalog);
         }
     }
 
@@ -427,7 +435,7 @@ pub(super) fn read(source: PeekableInput, context: SourceContext) -> Result<Vec<
                 format!("there are over {MOST_GPU_JOBS} GPU jobs; import them in parts"),
             ));
         }
-        jobs.add_readings(&row, job_id);
+        jobs.add_readings(&row, job_id, context.catalog);
     }
     doubt_untyped_beside_slices(&mut jobs.runs, context);
     jobs.warn_of_what_is_left_out();

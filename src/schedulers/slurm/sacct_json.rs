@@ -12,7 +12,7 @@ use crate::{
 };
 
 const HEADER: &str = "JobIDRaw|User|State|Submit|Start|ElapsedRaw|TimelimitRaw|NodeList|AllocTRES|TRESUsageInMax|TRESUsageInTot|\
-    Cluster|Account|Partition|QOS|AdminComment|Comment|ReqTRES|Eligible|End|JobName";
+    Cluster|Account|Partition|QOS|AdminComment|Comment|ReqTRES|Eligible|End|JobID|JobName";
 
 /// Returns a value as a cell of the table. From Slurm 23.02, a number may be `{"set": true, "number": 5}`, and a state
 /// is a list.
@@ -67,6 +67,25 @@ fn tres_item(item: &Value) -> String {
     }
 }
 
+/// Returns `36_5` for a task of an array, `12+1` for a part of a heterogeneous job, and nothing for any other job.
+fn alias(job: &Value) -> String {
+    let forms = [("array", '_', "task_id"), ("het", '+', "job_offset")];
+    for (group, separator, index) in forms {
+        let leader = text(&job[group]["job_id"]);
+        // From Slurm 23.02, the index is an object that says whether it is set.
+        let index = &job[group][index];
+        let index = if index["set"] == true {
+            &index["number"]
+        } else {
+            index
+        };
+        if !leader.is_empty() && index.is_number() {
+            return format!("{leader}{separator}{index}");
+        }
+    }
+    String::new()
+}
+
 /// Returns a job's own row, in the order of [`HEADER`].
 fn job_row(job: &Value) -> String {
     let field = |pointer: &str| job.pointer(pointer).map(text).unwrap_or_default();
@@ -92,6 +111,7 @@ fn job_row(job: &Value) -> String {
         tres(&job["tres"]["requested"]),
         field("/time/eligible"),
         field("/time/end"),
+        alias(job),
         field("/name"),
     ];
     cells.join("|") + "\n"
@@ -103,7 +123,7 @@ fn step_row(job_id: &str, step: &Value) -> String {
     // Slurm calls what a step used "requested".
     let most_used = tres(&step["tres"]["requested"]["max"]);
     let total_used = tres(&step["tres"]["requested"]["total"]);
-    format!("{job_id}.{name}||||||||{allocated}|{most_used}|{total_used}||||||||||\n")
+    format!("{job_id}.{name}||||||||{allocated}|{most_used}|{total_used}|||||||||||\n")
 }
 
 /// None unless `record` is the whole of sacct's reply.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     formats::units,
-    hardware::{FULL, SHARD, UNKNOWN},
+    hardware::{Catalog, FULL, SHARD, UNKNOWN},
     model::{Kind, Run},
     schedulers::known::combine_known,
 };
@@ -21,46 +21,51 @@ fn reading(text: &str, parse: fn(&str) -> Option<f64>) -> Option<f64> {
     }
 }
 
-/// A step's usage of one GPU, by its largest task and by all its tasks together.
-struct UsagePerGpu {
+/// What a step used of one TRES. Slurm adds up a task's usage over its GPUs, and a step's over its tasks.
+struct StepUsage {
     largest_task: Option<f64>,
     all_tasks: Option<f64>,
 }
 
-impl UsagePerGpu {
-    /// Slurm adds up a task's usage over its GPUs, and a step's over its tasks, so both are divided again here.
-    fn of(row: &SacctRow, tres: &str, gpus: f64, parse: fn(&str) -> Option<f64>) -> Self {
+impl StepUsage {
+    fn of(row: &SacctRow, tres: &str, parse: fn(&str) -> Option<f64>) -> Self {
         let read = |column| reading(row.tres_value(column, tres)?, parse);
-        let largest_task = read("tresusageinmax").or(read("tresusageinave"));
-        let total = read("tresusageintot");
-        let tasks = match (total, largest_task) {
-            (Some(total), Some(task)) if task > 0.0 => (total / task).round().max(1.0),
-            // With one task for each GPU nothing is divided, which errs on the high side.
-            _ => row
-                .get("ntasks")
-                .and_then(|count| units::positive(count).ok())
-                .unwrap_or(gpus),
-        };
-        let gpus_per_task = (gpus / tasks).max(1.0);
         Self {
-            largest_task: largest_task.map(|task| task / gpus_per_task),
-            all_tasks: total.map(|total| total / gpus),
+            largest_task: read("tresusageinmax").or(read("tresusageinave")),
+            all_tasks: read("tresusageintot"),
         }
     }
 
-    fn highest(&self) -> Option<f64> {
-        combine_known(self.largest_task, self.all_tasks, f64::max)
+    /// None if neither the usage nor the row says how many tasks there were.
+    fn tasks(&self, row: &SacctRow) -> Option<f64> {
+        match (self.all_tasks, self.largest_task) {
+            (Some(total), Some(task)) if task > 0.0 => Some((total / task).round().max(1.0)),
+            _ => units::positive(row.get("ntasks")?).ok(),
+        }
     }
 }
 
-/// Returns how busy a step kept one GPU, from 0 to 1.
+/// Returns how busy a step kept its GPUs on average, from 0 to 1.
 fn utilization(row: &SacctRow, gpus: f64) -> Option<f64> {
-    let mut percent = UsagePerGpu::of(row, "gres/gpuutil", gpus, |text| units::positive(text).ok());
+    let percent = StepUsage::of(row, "gres/gpuutil", |text| units::positive(text).ok());
+    // With one task for each GPU nothing is divided, which errs on the high side.
+    let gpus_per_task = (gpus / percent.tasks(row).unwrap_or(gpus)).max(1.0);
+    let by_largest_task = percent.largest_task.map(|task| task / gpus_per_task);
+    let mut by_all_tasks = percent.all_tasks.map(|total| total / gpus);
     // Tasks that share a GPU peak at different moments, so the sum of their peaks may rightly exceed 100.
-    if percent.largest_task.is_some() {
-        percent.all_tasks = percent.all_tasks.map(|sum| sum.min(100.0));
+    if by_largest_task.is_some() {
+        by_all_tasks = by_all_tasks.map(|sum| sum.min(100.0));
     }
-    Some(percent.highest()? / 100.0)
+    Some(combine_known(by_largest_task, by_all_tasks, f64::max)? / 100.0)
+}
+
+/// Returns a step's memory peak on one GPU. Slurm's sum does not say which GPUs had it, so it is spread over the fewest
+/// that could hold it.
+fn peak_mib(row: &SacctRow, gpus: u32, model: &str, catalog: &Catalog) -> Option<f64> {
+    let usage = StepUsage::of(row, "gres/gpumem", mebibytes);
+    let sum = combine_known(usage.largest_task, usage.all_tasks, f64::max)?;
+    let fewest_gpus = (sum / catalog.most_mib_on(model)).ceil();
+    Some((sum / fewest_gpus.clamp(1.0, f64::from(gpus))).round())
 }
 
 fn is_interactive(row: &SacctRow) -> bool {
@@ -78,7 +83,7 @@ fn is_new_peak(of_step: Option<f64>, of_run: Option<f64>) -> bool {
 }
 
 /// Keeps the highest readings of any step. Slurm has none for MIG devices, whatever it prints.
-pub(super) fn add_step(run: &mut Run, row: &SacctRow) {
+pub(super) fn add_step(run: &mut Run, row: &SacctRow, catalog: &Catalog) {
     if is_interactive(row) {
         run.kind = Some(Kind::Session);
     }
@@ -86,21 +91,21 @@ pub(super) fn add_step(run: &mut Run, row: &SacctRow) {
         return;
     }
     let gpus = match row.granted("gres/gpu").count {
-        0 => f64::from(run.devices()),
-        of_step => f64::from(of_step),
+        0 => run.devices(),
+        of_step => of_step,
     };
     let has_jobstats = run.counter_source.as_deref() == Some(jobstats::SOURCE);
 
-    let memory = UsagePerGpu::of(row, "gres/gpumem", gpus, mebibytes)
-        .highest()
-        .map(f64::round);
-    if is_new_peak(memory, run.memory_used_mib.get()) {
+    let memory = peak_mib(row, gpus, &run.gpu, catalog);
+    // A sum over several GPUs says less than the peak that jobstats has of each.
+    let has_peak_of_each = run.device_readings.is_some() && run.memory_used_mib.get().is_some();
+    if !has_peak_of_each && is_new_peak(memory, run.memory_used_mib.get()) {
         run.memory_used_mib = memory.into();
         run.counter_source
             .get_or_insert_with(|| sacct::SOURCE.into());
     }
 
-    let busy = utilization(row, gpus);
+    let busy = utilization(row, f64::from(gpus));
     let shows_work = busy.is_some_and(|busy| busy > 0.0);
     if run.profile == UNKNOWN && shows_work && !has_jobstats {
         // Only a whole GPU reports any utilisation.

@@ -20,7 +20,7 @@ pub(crate) fn activity(gpu: &Gpu, runs: &[&Run]) -> Option<f64> {
     let mut busy_times = Vec::with_capacity(runs.len());
     let mut weights = Vec::with_capacity(runs.len());
     for run in runs {
-        if let Some(activity) = run.mean_activity() {
+        if let Some(activity) = run.use_of_all_devices().activity {
             let weight = run.gpu_seconds(gpu).unwrap_or(0.0) + LEAST_WEIGHT;
             busy_times.push(activity * weight);
             weights.push(weight);

@@ -2,11 +2,41 @@
 
 use itertools::Itertools;
 
+use super::{WorkloadTraits, replicas::ReplicatedService};
 use crate::{
     hardware::Gpu,
-    model::{Outcome, Run},
-    tuning::{advice::Idleness, evidence::load::is_partly_observed},
+    model::{Kind, Outcome, Run},
+    tuning::{
+        advice::{Idleness, Surplus, WorkloadFacts},
+        evidence::load::is_partly_observed,
+    },
 };
+
+/// Returns facts with only those set that are about GPUs which nobody uses. A scheduler's own pod has none, since it
+/// holds its GPUs for others.
+pub(crate) fn facts(
+    gpu: &Gpu,
+    recorded: &[&Run],
+    current_profile: &str,
+    traits: &WorkloadTraits,
+) -> WorkloadFacts {
+    if traits.kind == Kind::System {
+        return WorkloadFacts::default();
+    }
+    let mut part_in_common = 1.0;
+    let mut surplus = traits.unused_gpus.map(Surplus::Gpus);
+    if traits.kind == Kind::Service {
+        let service = ReplicatedService::of(recorded, current_profile);
+        part_in_common = service.part_of_gaps_in_common();
+        surplus = surplus.or_else(|| service.spare_replicas().map(Surplus::Replicas));
+    }
+    WorkloadFacts {
+        leaves_gpu_unused: traits.leaves_gpu_unused,
+        idleness: gaps(gpu, recorded, part_in_common),
+        surplus,
+        ..WorkloadFacts::default()
+    }
+}
 
 /// Whether some fully observed run left its GPU unused, and no run shows any use. A run without readings shows neither.
 pub(super) fn leaves_gpu_unused(runs: &[&Run]) -> bool {
@@ -29,12 +59,12 @@ fn has_sign_of_use(run: &Run) -> bool {
 
 /// Counts a workload's gaps, which are long stretches in which a run held a GPU without work, and how many of them
 /// ended in more work. A run that had gaps but no count of them is counted in `runs` instead. None if no run with known
-/// GPU time had a gap.
-pub(crate) fn of(gpu: &Gpu, recorded: &[&Run]) -> Option<Idleness> {
+/// GPU time had a gap, or if the workload as a whole had none: `part_in_common` is then 0.
+fn gaps(gpu: &Gpu, recorded: &[&Run], part_in_common: f64) -> Option<Idleness> {
     let had_gap =
         |run: &&Run| run.gap_part() > 0.0 && run.gpu_seconds(gpu).is_some_and(|held| held > 0.0);
     let with_gaps = recorded.iter().copied().filter(had_gap).collect_vec();
-    if with_gaps.is_empty() {
+    if with_gaps.is_empty() || part_in_common == 0.0 {
         return None;
     }
     let mut idleness = Idleness {
@@ -42,6 +72,7 @@ pub(crate) fn of(gpu: &Gpu, recorded: &[&Run]) -> Option<Idleness> {
         runs_that_worked: 0,
         gaps: 0,
         wakes: 0,
+        part_in_common,
     };
     for run in with_gaps {
         if let Some(gaps) = run.gaps {

@@ -9,12 +9,14 @@ mod kind;
 mod odd_runs;
 mod open_ended;
 mod prevalence;
+mod replicas;
 mod siblings;
 mod tenants;
 #[cfg(test)]
 mod tests;
 mod time_limits;
 mod unread;
+mod unused_gpus;
 
 use std::borrow::Cow;
 
@@ -25,6 +27,7 @@ pub(super) use time_limits::TightestLimit;
 use crate::{
     hardware::Gpu,
     model::{Kind, Reason, Run, Target},
+    tuning::advice::UnusedGpus,
 };
 
 /// What holds for a workload as a whole.
@@ -33,6 +36,7 @@ pub(crate) struct WorkloadTraits {
     pub kind: Kind,
     /// Whether no run that was read touched its GPU.
     pub leaves_gpu_unused: bool,
+    pub unused_gpus: Option<UnusedGpus>,
     /// Whether its pods start and end together, and may so be one distributed job.
     pub runs_together: bool,
     /// The workload's part of a device that it shares with other jobs. None if it mostly has its device to itself.
@@ -71,11 +75,16 @@ impl<'a> PreparedWorkload<'a> {
     /// runs show.
     pub fn new(gpu: &Gpu, recorded: &[&'a Run], from_file: Option<&Target>) -> Self {
         let mut runs = recorded.iter().copied().map(Cow::Borrowed).collect_vec();
+        let unused_gpus = unused_gpus::of(recorded);
+        if unused_gpus.is_some_and(|unused| unused.needed == 1) {
+            unused_gpus::narrow_to_one_device(&mut runs);
+        }
         let odd_widths = odd_runs::set_aside_odd_widths(&mut runs);
 
         let given_kind = from_file.and_then(|target| target.kind);
         let mut traits = WorkloadTraits {
             leaves_gpu_unused: idleness::leaves_gpu_unused(recorded),
+            unused_gpus,
             odd_runs: odd_widths,
             unread: unread::reason_among(recorded),
             ..traits_of_deployment(&borrowed(&runs), given_kind)

@@ -56,6 +56,7 @@ pub(super) fn set_aside_odd_widths(runs: &mut [Cow<Run>]) -> usize {
         if !odd_width_prevails && run.outcome != Outcome::Oom {
             run.profile = FULL.into();
             run.gpu_count = None;
+            run.device_readings = None;
         }
         count += 1;
     }

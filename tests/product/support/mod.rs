@@ -5,6 +5,7 @@ pub mod node;
 pub mod postgres;
 pub mod prometheus;
 pub mod queue;
+pub mod smtp;
 pub mod untidy;
 
 use std::{
