@@ -11,7 +11,7 @@ from pathlib import Path
 from large_site import DAY_S, HEADER, Workload, letters, write_site
 from measure import MIGTUNE, cost, fetch, least_cost, post_runs, serving
 
-PAGES = ["/", "/?search=bo", "/usage.html", "/plan.html", "/policy.html", "/note.html?owner=u7"]
+PAGES = ["/job?id=500000", "/", "/?search=bo", "/usage.html", "/plan.html", "/policy.html", "/note.html?owner=u7"]
 USAGE_DAYS = [1, 7, 28]
 POLICY_CALLS = 100
 WRITES = 3

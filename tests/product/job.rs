@@ -25,8 +25,8 @@ fn job(raw_id: u32, shown_id: &str, hours_ago: i64, gpus: (&str, u32), comments:
     )
 }
 
-const SITE: &str = "NodeName=gpu01 CPUTot=64 AvailableFeatures=a100-80gb Gres=gpu:a100:4 State=IDLE Partitions=gpu
-NodeName=mig01 CPUTot=64 AvailableFeatures=a100-80gb Gres=gpu:nvidia_a100_1g.10gb:7 State=IDLE Partitions=mig
+const SITE: &str = "NodeName=gpu01 CPUTot=64 AvailableFeatures=a100-80gb ActiveFeatures=a100-80gb Gres=gpu:a100:4 State=IDLE Partitions=gpu
+NodeName=mig01 CPUTot=64 AvailableFeatures=a100-80gb ActiveFeatures=a100-80gb Gres=gpu:nvidia_a100_1g.10gb:7 State=IDLE Partitions=mig
 PartitionName=gpu AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL AllocNodes=ALL QoS=N/A Default=YES MaxTime=3-00:00:00 Nodes=gpu01 State=UP TotalNodes=1
 PartitionName=mig AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL AllocNodes=ALL QoS=N/A Default=NO MaxTime=3-00:00:00 Nodes=mig01 State=UP TotalNodes=1
 ";
