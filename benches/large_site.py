@@ -66,7 +66,8 @@ def rows(runs: int, workloads: int, partitions: int) -> Iterator[str]:
             number,
             activity=draw.choice([0.01, 0.05, 0.2, 0.9]),
             memory_mib=1000 * draw.choice([3, 8, 15, 30, 60]),
-            seconds=draw.randrange(2000, 20_000),
+            # A job on eight GPUs is an eighth as long, so that the site is not overloaded.
+            seconds=draw.randrange(2000, 20_000) // (1 if number % 10 else 8),
             partition=number % partitions,
         )
         for number in range(workloads)

@@ -13,10 +13,10 @@ use super::{
     sizing::{Sizer, WorkloadSizing},
 };
 use crate::{
-    decision::{self, DecisionContext, RECENT_MS},
+    decision::{self, DecisionContext},
     error::Result,
     history::Workload,
-    model::{Period, Site},
+    model::{Period, Site, period::RECENT_MS},
     usage::DecidedWorkload,
 };
 

@@ -34,32 +34,47 @@ pub(crate) fn attempts_of_job<'a>(analysis: &'a Analysis, id: &str) -> Vec<JobAt
         .collect()
 }
 
-/// Answers for the latest attempt with this id. Fails if there is none, or if pods of several namespaces have that name.
-/// `renewals` is None where no history could say whether a policy is installed.
+/// Which job is asked about.
+#[derive(clap::Args)]
+pub(crate) struct JobQuery {
+    /// The id that the job's owner knows, such as 4711, 36_5, or namespace/pod
+    #[arg(long)]
+    pub id: String,
+    /// The job's user or namespace, where the jobs of several have its id
+    #[arg(long)]
+    pub owner: Option<String>,
+}
+
+/// A run that names no owner belongs to the start of its workload's name.
+fn owner_of(run: &Run) -> &str {
+    let start_of_name = || run.workload.split('/').next().unwrap_or("");
+    run.owner.as_deref().unwrap_or_else(start_of_name)
+}
+
+/// Answers for the latest attempt with the id. Fails if there is none, or if the jobs of several owners have that id, as
+/// on two clusters. `renewals` is None where no history could say whether a policy is installed.
 pub(crate) fn explain_job(
     analysis: &Analysis,
-    id: &str,
+    JobQuery { id, owner }: &JobQuery,
     renewals: Option<&[Renewal]>,
     pauses: &[Pause],
 ) -> Result<JobAnswer> {
-    let attempts = attempts_of_job(analysis, id);
+    let mut attempts = attempts_of_job(analysis, id);
+    if let Some(owner) = owner {
+        attempts.retain(|attempt| owner_of(&attempt.run) == owner);
+    }
     let Some((latest, earlier)) = attempts.split_first() else {
         return Err(Error::NotFound(format!(
             "no GPU job has the id {id:?}. A job is known a few minutes after its start. Give a task of an array as \
              36_5, and a pod as namespace/name"
         )));
     };
-    let full_ids = attempts
-        .iter()
-        .filter_map(|attempt| attempt.run.job_id.as_deref())
-        .filter(|full_id| full_id.contains('/'))
-        .sorted()
-        .dedup()
-        .collect_vec();
-    if full_ids.len() > 1 {
-        let full_ids = show_some(full_ids.into_iter(), ", ");
+    let owners = attempts.iter().map(|attempt| owner_of(&attempt.run));
+    let owners = owners.sorted().dedup().collect_vec();
+    if owners.len() > 1 {
+        let owners = show_some(owners.into_iter(), ", ");
         return Err(Error::Usage(format!(
-            "several pods have the name {id:?}; give one of {full_ids}"
+            "the jobs of several owners have the id {id:?}; give --owner with one of {owners}"
         )));
     }
     let policy = PolicyToday {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(crate) use analysis::Analysis;
 pub(crate) use filter::{WorkloadFilter, WorkloadSelector, matching};
 pub(crate) use future_dates::last_seen_at;
-pub(crate) use job::{attempts_of_job, explain_job};
+pub(crate) use job::{JobQuery, attempts_of_job, explain_job};
 pub(crate) use planning::{PlanSubject, plan};
 pub(crate) use policy::{PolicyConditions, pause_of, write_policy};
 pub(crate) use pruning::{PruneCutoff, Pruner};

@@ -15,12 +15,15 @@ use super::{
     listed_as,
 };
 use crate::{
-    decision::{RECENT_MS, SizedWorkload, WorkloadJobs, standing::Standing},
+    decision::{SizedWorkload, WorkloadJobs, standing::Standing},
     error::{Error, Result},
     formats::targets::TargetRules,
     hardware::{Catalog, Gpu, ProfileSet},
     history::Workload,
-    model::{Period, Run, Site, Target, period::is_ahead},
+    model::{
+        Period, Run, Site, Target,
+        period::{RECENT_MS, is_ahead},
+    },
     tuning::{SizingOptions, TrackRecord, Tuner},
     usage::Spans,
 };

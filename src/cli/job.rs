@@ -11,7 +11,7 @@ use super::{
     sources::Sources,
 };
 use crate::{
-    advisor::{Query, explain_job},
+    advisor::{JobQuery, Query, explain_job},
     error::{Error, Result},
     renewal::ServerClient,
     text::printable,
@@ -21,6 +21,9 @@ use crate::{
 pub(super) struct JobArguments {
     /// The id that the job's owner knows, such as 4711, 36_5, or namespace/pod
     id: String,
+    /// The job's user or namespace, where the jobs of several have its id
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
     /// Ask `migtune serve` at this URL, and read no history. MIGTUNE_SERVER is used if no runs are given either
     #[arg(long, value_name = "URL", conflicts_with_all = ["files"])]
     server: Option<String>,
@@ -56,7 +59,7 @@ impl JobArguments {
         }
         let token_file = self.token_file.as_deref();
         let client = ServerClient::new(url, token_file, self.server_ca_file.as_deref())?;
-        client.job(&self.id).await
+        client.job(&self.id, self.owner.as_deref()).await
     }
 
     async fn answer_from_runs(&self) -> Result<Value> {
@@ -72,7 +75,11 @@ impl JobArguments {
         let analysis = sources.analyse(&advisor, &query, context).await?;
         let renewals = sources.renewals().await?;
         let pauses = sources.pauses().await?;
-        let answer = explain_job(&analysis, &self.id, renewals.as_deref(), &pauses)?;
+        let asked = JobQuery {
+            id: self.id.clone(),
+            owner: self.owner.clone(),
+        };
+        let answer = explain_job(&analysis, &asked, renewals.as_deref(), &pauses)?;
         serde_json::to_value(answer).map_err(|e| Error::io("JSON", e))
     }
 }

@@ -17,15 +17,13 @@ use crate::{
     model::{
         Kind, Outcome, Period, Run,
         live::RunningJob,
-        period::{DAY_MS, HOUR},
+        period::{DAY_MS, HOUR, RECENT_MS},
         site::UsualRequest,
     },
     schedulers::{Scheduler, slurm::may_have_lost_its_mark},
     tuning::{Advice, Sorted},
 };
 
-/// Jobs that are older than this say little of today's queues. Only a plan can be asked to replay them.
-pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
 const WEEK_MS: i64 = 7 * DAY_MS;
 
 /// One workload's jobs, as the replay of queues and the choice of a partition need them.
@@ -143,6 +141,7 @@ fn as_running(run: &Run, now: i64) -> Option<RunningJob> {
         cluster: run.cluster.clone(),
         owner: run.owner.clone(),
         team: run.team.clone(),
+        devices: run.devices(),
     })
 }
 

@@ -23,7 +23,7 @@ mod waste;
 
 pub(crate) use action::Action;
 use itertools::Itertools;
-pub(crate) use jobs::{PerDeviceTotal, RECENT_MS, WorkloadJobs};
+pub(crate) use jobs::{PerDeviceTotal, WorkloadJobs};
 pub(crate) use on_site::{WorkloadOnSite, workloads_on_site};
 use room::{ReplayedJobs, RequestSearch};
 pub(crate) use sized::SizedWorkload;

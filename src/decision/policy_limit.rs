@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{DecisionContext, RECENT_MS, SizedWorkload, access::OfferAccess};
+use super::{DecisionContext, SizedWorkload, access::OfferAccess};
 use crate::{
     model::{
         Kind, Reason,
         codes::{Metric, Verdict},
+        period::RECENT_MS,
         policy::Mode,
     },
     schedulers::names::pattern,

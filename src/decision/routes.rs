@@ -57,6 +57,7 @@ fn ask_on<'a>(
         gpu: &sized.gpu,
         profile: &sized.gpu[profile],
         count: style.count,
+        is_only_a_new_count: false,
         spans_nodes: false,
         names_model: style.names_model,
         namespace: sized.namespace(),

@@ -38,17 +38,18 @@ pub(crate) struct RunningWaste {
     pub devices: usize,
 }
 
-/// Returns None for a job that wastes nothing, as far as its readings show.
-pub(crate) fn waste_of(job: &LiveJob) -> Option<RunningWaste> {
-    let held = job.holds.len();
+/// Returns None for a job that wastes nothing, as far as its readings show. The job was given `granted` devices, and
+/// any that no exporter shows may be working.
+pub(crate) fn waste_of(job: &LiveJob, granted: usize) -> Option<RunningWaste> {
+    let held = job.holds.len().max(granted);
     let idle = job.holds.iter().filter(|hold| is_idle(hold)).count();
     let (kind, devices) = if idle == held && job.holds.iter().all(is_untouched) {
         (WasteNow::Untouched, held)
     } else if idle == held {
         (WasteNow::Idle, held)
-    } else if idle > 0 && !is_about_to_be_idle(job) {
+    } else if idle > 0 && has_a_working_device(job) {
         (WasteNow::UnusedGpus, idle)
-    } else if is_underutilized(job) {
+    } else if job.holds.len() == held && is_underutilized(job) {
         (WasteNow::Underutilized, held)
     } else {
         return None;
@@ -56,29 +57,32 @@ pub(crate) fn waste_of(job: &LiveJob) -> Option<RunningWaste> {
     Some(RunningWaste { kind, devices })
 }
 
+/// False while the device has no reading that can be believed.
 fn is_idle(hold: &LiveHold) -> bool {
-    hold.idle_s >= IDLE_S
+    hold.now.busy.is_some() && hold.idle_s >= IDLE_S
 }
 
-/// Whether all of a job's devices stopped at about the same time. Nodes are scraped at different moments, so the first
-/// device then passes the hour a little before the last.
-fn is_about_to_be_idle(job: &LiveJob) -> bool {
+/// Whether some device is known to have worked well after another stopped. Nodes are scraped at different moments, so
+/// of devices that stopped together, the first passes the hour a little before the last.
+fn has_a_working_device(job: &LiveJob) -> bool {
     const SAME_MOMENT_S: f64 = 600.0;
     let longest_s = job.holds.iter().map(|hold| hold.idle_s).fold(0.0, f64::max);
     job.holds
         .iter()
-        .all(|hold| longest_s - hold.idle_s <= SAME_MOMENT_S)
+        .any(|hold| hold.now.busy.is_some() && longest_s - hold.idle_s > SAME_MOMENT_S)
 }
 
-/// A device whose memory is unknown counts as untouched if it has never worked.
+/// False if the device's memory is unknown.
 fn is_untouched(hold: &LiveHold) -> bool {
-    hold.is_unused && hold.peak_mib.is_none_or(|mib| mib <= CONTEXT_MIB)
+    hold.is_unused && hold.peak_mib.is_some_and(|mib| mib <= CONTEXT_MIB)
 }
 
-/// False if the job's share of a GPU, or any device's memory, is unknown.
+/// False if the job's share of a GPU, or any device's activity or memory, is unknown.
 fn is_underutilized(job: &LiveJob) -> bool {
     let is_light = |hold: &LiveHold| {
-        hold.light_s >= LIGHT_S && hold.now.memory_part.is_some_and(|part| part < FULL_MEMORY)
+        hold.now.busy.is_some()
+            && hold.light_s >= LIGHT_S
+            && hold.now.memory_part.is_some_and(|part| part < FULL_MEMORY)
     };
     job.gpus().is_some_and(|gpus| gpus >= LEAST_GPUS) && job.holds.iter().all(is_light)
 }
@@ -100,7 +104,7 @@ mod tests {
         LiveHold {
             gpus: Some(1.0),
             now: LatestReadings {
-                busy: None,
+                busy: Some(0.0),
                 memory_part: Some(memory_part),
             },
             idle_s: 60.0 * idle_min,
@@ -110,15 +114,18 @@ mod tests {
         }
     }
 
-    fn waste(holds: &[LiveHold]) -> Option<(WasteNow, usize)> {
-        let job = LiveJob {
+    fn job_on(holds: &[LiveHold]) -> LiveJob {
+        LiveJob {
             scheduler: String::new(),
             id: String::new(),
             cluster: None,
             nodes: None,
             holds: holds.into(),
-        };
-        waste_of(&job).map(|waste| (waste.kind, waste.devices))
+        }
+    }
+
+    fn waste(holds: &[LiveHold]) -> Option<(WasteNow, usize)> {
+        waste_of(&job_on(holds), 1).map(|waste| (waste.kind, waste.devices))
     }
 
     #[test]
@@ -152,6 +159,19 @@ mod tests {
             ]),
             Some((WasteNow::UnusedGpus, 2))
         );
+    }
+
+    #[test]
+    fn a_device_whose_readings_have_stopped_is_not_idle() {
+        let mut unread = gpu(500.0, 500.0, 0.1);
+        unread.now.busy = None;
+        assert_eq!(waste(&[unread]), None);
+    }
+
+    #[test]
+    fn a_job_is_not_idle_by_only_some_of_its_devices() {
+        let job = job_on(&[gpu(500.0, 500.0, 0.1)]);
+        assert_eq!(waste_of(&job, 2), None);
     }
 
     #[test]

@@ -88,25 +88,25 @@ impl Catalog {
         self.gpus.iter().find(|gpu| gpu.name == name)
     }
 
-    /// The most memory that one GPU of a model could hold. A model of unknown memory may be as large as any.
-    pub fn most_mib_on(&self, model: &str) -> f64 {
+    /// The memory of one GPU of a model. A model of unknown memory may be as large as any.
+    pub fn memory_mib_of(&self, model: &str) -> f64 {
         match self.get(model).and_then(|gpu| gpu.memory_mib) {
-            Some(capacity) => BOARD_SPREAD * f64::from(capacity),
-            None => self.most_mib_on_any(),
+            Some(capacity) => f64::from(capacity),
+            None => self.largest_memory_mib(),
         }
     }
 
-    fn most_mib_on_any(&self) -> f64 {
+    fn largest_memory_mib(&self) -> f64 {
         let capacities = self.gpus.iter().filter_map(|gpu| gpu.memory_mib);
-        BOARD_SPREAD * f64::from(capacities.max().unwrap_or(0))
+        f64::from(capacities.max().unwrap_or(0))
     }
 
     pub fn could_hold(&self, model: &str, mib: f64) -> bool {
-        mib <= self.most_mib_on(model)
+        mib <= BOARD_SPREAD * self.memory_mib_of(model)
     }
 
     pub fn some_gpu_could_hold(&self, mib: f64) -> bool {
-        mib <= self.most_mib_on_any()
+        mib <= BOARD_SPREAD * self.largest_memory_mib()
     }
 
     /// The models that a name could mean. An exact catalog name means only itself.

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// Earlier formats of the history lacked these columns, so a row that was stored without them is still the same run.
 /// The module `repeats` tells apart the rows that differ in them.
-const DETAILS: [&str; 7] = [
+const DETAILS: [&str; 9] = [
     "partition",
     "qos",
     "gres_type",
@@ -20,6 +20,8 @@ const DETAILS: [&str; 7] = [
     "power_limit_w",
     "device_readings",
     "job_alias",
+    "mean_active",
+    "peak_active",
 ];
 /// A stored run may differ in these columns from the row that it came from.
 const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];

@@ -10,7 +10,7 @@ use crate::{
     hardware::{FULL, UNKNOWN},
     model::{
         Kind, Outcome, Run,
-        run::{COLUMNS, Column, Value},
+        run::{COLUMNS, Column, DeviceReading, DeviceReadings, Value},
         workload::placeholder,
     },
     schedulers::Scheduler,
@@ -29,6 +29,9 @@ pub(super) fn join(a: Run, b: Run) -> Run {
 fn join_ranked(measured: &Run, other: &Run) -> Run {
     let mut run = measured.clone();
     fill_in_empty(&mut run, other, COLUMNS.iter());
+    // These two go with the counters of a running job, and must not outlast them.
+    run.mean_active = measured.mean_active;
+    run.peak_active = measured.peak_active;
     join_names(&mut run, measured, other);
     join_devices(&mut run, measured, other);
     join_memory(&mut run, measured, other);
@@ -140,13 +143,44 @@ fn join_devices(run: &mut Run, measured: &Run, other: &Run) {
         (Some(count), None) | (None, Some(count)) => Some(count),
         (None, None) => None,
     };
-    if devices_told_apart(other) > devices_told_apart(measured) {
-        run.device_readings = other.device_readings.clone();
+    if other.spans_nodes() && !measured.spans_nodes() {
+        run.node = other.node.clone();
     }
+    let mut readings = better_device_readings(measured, other);
+    // Telemetry that saw one device of several must not speak for the others.
+    if readings.each.len() == 1 && run.devices() > 1 {
+        readings.each.push(DeviceReading::default());
+    }
+    run.device_readings = readings.as_column();
 }
 
-fn devices_told_apart(run: &Run) -> usize {
-    run.each_device().map_or(0, |readings| readings.each.len())
+/// Returns what a row says of each device. Telemetry of a single device has that in the row's own columns.
+fn device_readings(run: &Run) -> DeviceReadings {
+    if let Some(text) = &run.device_readings {
+        return text.parse().unwrap_or_default();
+    }
+    if run.devices() > 1 || !is_from_telemetry(run) {
+        return DeviceReadings::default();
+    }
+    DeviceReadings::from_iter([DeviceReading {
+        busy: run.mean_activity(),
+        idle_part: run.idle_part().map(DeviceReading::rounded_idle_part),
+        peak_mib: run.memory_used_mib.get(),
+    }])
+}
+
+/// Returns the readings of `measured`, unless `other` has read more devices, and for about as much of the job.
+fn better_device_readings(measured: &Run, other: &Run) -> DeviceReadings {
+    const ABOUT_AS_LONG: f64 = 0.8;
+    let watched_s = |run: &Run| run.watched_s().unwrap_or(0.0);
+    let of_measured = device_readings(measured);
+    let of_other = device_readings(other);
+    let tells_more = of_other.count_read() > of_measured.count_read();
+    if tells_more && watched_s(other) >= ABOUT_AS_LONG * watched_s(measured) {
+        of_other
+    } else {
+        of_measured
+    }
 }
 
 /// Takes the higher of the two peaks, leaving out one that the device could not hold.
@@ -170,13 +204,6 @@ fn join_memory(run: &mut Run, measured: &Run, other: &Run) {
 /// The peak of `other`. Where both rows read one device, `measured` decides how much of its memory was not the job's.
 fn others_peak_mib(measured: &Run, other: &Run) -> Option<f64> {
     let peak = other.memory_used_mib.get()?;
-    // A scheduler's peak may be a sum over the job's devices, which says less than a peak of each.
-    let may_be_a_sum = !is_from_telemetry(other) && other.device_readings.is_none();
-    let has_peak_of_each = devices_told_apart(measured) == other.devices() as usize
-        && measured.memory_used_mib.get().is_some();
-    if may_be_a_sum && has_peak_of_each {
-        return None;
-    }
     let read_one_device = measured.gpu_uuid.is_some() && measured.gpu_uuid == other.gpu_uuid;
     if !read_one_device {
         return Some(peak);

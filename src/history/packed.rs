@@ -1,6 +1,6 @@
 //! The runs of one name as bytes. Most of a run's columns are empty or are the first run's, and take no room here.
 //!
-//! A run begins with two sets of eight bytes, each with a bit for each column: the columns that the run fills, and the
+//! A run begins with two sets, each with a bit for each column: the columns that the run fills, and the
 //! columns whose values follow. A number takes eight bytes, and a text four for its length and then its own.
 //!
 //! These bytes live only in memory. This module knows a column's type, and not its meaning.
@@ -13,8 +13,11 @@ use crate::{
     },
 };
 
-const _: () = assert!(COLUMNS.len() <= u64::BITS as usize);
-const SET_BYTES: usize = size_of::<u64>();
+/// A bit for each column.
+type ColumnSet = u128;
+
+const _: () = assert!(COLUMNS.len() <= ColumnSet::BITS as usize);
+const SET_BYTES: usize = COLUMNS.len().div_ceil(8);
 
 /// A list of runs that can only be added to, and read in order.
 #[derive(Default)]
@@ -29,8 +32,8 @@ fn append(bytes: &mut Vec<u8>, run: &Run, first: &[u8]) {
     let start = bytes.len();
     bytes.extend_from_slice(&[0; 2 * SET_BYTES]);
     let mut of_first = OwnValues::of(first).peekable();
-    let mut filled = 0_u64;
-    let mut own = 0_u64;
+    let mut filled: ColumnSet = 0;
+    let mut own: ColumnSet = 0;
     run.for_each_filled(|column, value| {
         filled |= 1 << column;
         let number;
@@ -57,17 +60,17 @@ fn append(bytes: &mut Vec<u8>, run: &Run, first: &[u8]) {
         }
         bytes.extend_from_slice(value_bytes);
     });
-    bytes[start..][..SET_BYTES].copy_from_slice(&filled.to_le_bytes());
-    bytes[start + SET_BYTES..][..SET_BYTES].copy_from_slice(&own.to_le_bytes());
+    bytes[start..][..SET_BYTES].copy_from_slice(&filled.to_le_bytes()[..SET_BYTES]);
+    bytes[start + SET_BYTES..][..SET_BYTES].copy_from_slice(&own.to_le_bytes()[..SET_BYTES]);
 }
 
 /// Reads one packed run. Each item is a column that the run has its own value for, with the bytes of that value.
 #[derive(Default)]
 struct OwnValues<'a> {
     /// The columns that the run fills, with its own values or with the first run's.
-    filled: u64,
+    filled: ColumnSet,
     /// The columns whose values have not been read yet.
-    own: u64,
+    own: ColumnSet,
     unread: &'a [u8],
 }
 
@@ -79,8 +82,8 @@ impl<'a> OwnValues<'a> {
             ..Self::default()
         };
         if !bytes.is_empty() {
-            values.filled = u64::from_le_bytes(array(values.next_bytes(SET_BYTES)));
-            values.own = u64::from_le_bytes(array(values.next_bytes(SET_BYTES)));
+            values.filled = values.next_set();
+            values.own = values.next_set();
         }
         values
     }
@@ -92,9 +95,16 @@ impl<'a> OwnValues<'a> {
         taken
     }
 
+    #[inline]
+    fn next_set(&mut self) -> ColumnSet {
+        let mut bytes = [0; size_of::<ColumnSet>()];
+        bytes[..SET_BYTES].copy_from_slice(self.next_bytes(SET_BYTES));
+        ColumnSet::from_le_bytes(bytes)
+    }
+
     /// Makes the run from a copy of `first`, which fills the columns `filled_in_first`. Leaves `unread` at the next
     /// run.
-    fn unpack(&mut self, first: &Run, filled_in_first: u64) -> Run {
+    fn unpack(&mut self, first: &Run, filled_in_first: ColumnSet) -> Run {
         let mut run = first.clone();
         let mut to_empty = filled_in_first & !self.filled;
         while let Some(column) = take_lowest(&mut to_empty) {
@@ -130,12 +140,12 @@ impl<'a> Iterator for OwnValues<'a> {
 
 /// Takes the first column out of a set.
 #[inline]
-fn take_lowest(columns: &mut u64) -> Option<usize> {
+fn take_lowest(columns: &mut ColumnSet) -> Option<usize> {
     if *columns == 0 {
         return None;
     }
     let column = columns.trailing_zeros() as usize;
-    *columns &= !(1 << column);
+    *columns &= *columns - 1;
     Some(column)
 }
 

@@ -83,4 +83,6 @@ pub(crate) struct RunningJob {
     pub cluster: Option<ArcStr>,
     pub owner: Option<ArcStr>,
     pub team: Option<ArcStr>,
+    /// How many devices the job was given. No exporter may show some of them.
+    pub devices: u32,
 }

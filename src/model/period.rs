@@ -11,6 +11,8 @@ use super::{Run, display::show_time};
 pub(crate) const HOUR: f64 = 3600.0;
 pub(crate) const MINUTE_MS: i64 = 60_000;
 pub(crate) const DAY_MS: i64 = 86_400_000;
+/// Jobs that are older than this say little of today's queues, or of what a workload needs today.
+pub(crate) const RECENT_MS: i64 = 30 * DAY_MS;
 
 /// Clocks differ a little. A run that starts later than this from now has a wrong date.
 const CLOCK_SKEW_MS: i64 = 5 * 60_000;

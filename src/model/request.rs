@@ -11,6 +11,8 @@ pub(crate) struct Ask<'a> {
     pub gpu: &'a Gpu,
     pub profile: &'a Profile,
     pub count: u32,
+    /// Whether the job stays where it runs today, so that the lines need not lead it there.
+    pub is_only_a_new_count: bool,
     /// Whether the job runs on several nodes today, so that a count for each node would not do.
     pub spans_nodes: bool,
     /// Whether the request must name its GPU model too, because the fleet has others.

@@ -81,6 +81,13 @@ pub(crate) const FIELDS: &[(&str, DcgmField, f64)] = &[
         Activity(Counter::Decoder),
         1.0,
     ),
+    // The video engines are one counter, which takes the busier of the two.
+    ("DCGM_FI_DEV_ENC_UTIL", Activity(Counter::Decoder), 0.01),
+    (
+        "DCGM_FI_DEV_ENC_UTIL_RATIO",
+        Activity(Counter::Decoder),
+        1.0,
+    ),
     ("DCGM_FI_DEV_GPU_UTIL", Utilization, 0.01),
     (UTILIZATION_RATIO, Utilization, 1.0),
     ("DCGM_FI_DEV_FB_USED", MemoryUsed, MIB),

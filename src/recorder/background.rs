@@ -1,6 +1,8 @@
 //! What a device reads while no job holds it: memory that the driver reserves, or a process that a job left behind.
 //!
-//! That is not the next job's use. But a peak that is too low gets a job killed, so only what was there before the job,
+//! The operators hear of such a process if it keeps working.
+//!
+//! None of that is the next job's use. But a peak that is too low gets a job killed, so only what was there before the job,
 //! during it and after it is taken off. This module must not know which job that is, beyond its times and its memory.
 
 use std::collections::BTreeMap;

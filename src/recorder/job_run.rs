@@ -268,6 +268,11 @@ fn leave_out_the_end(run: &mut Run, seconds: f64) {
         let reading = counter.column(run);
         *reading = reading.get().map(|mean| (mean * stretch).min(1.0)).into();
     }
+    run.mean_active = run
+        .mean_active
+        .get()
+        .map(|mean| (mean * stretch).min(1.0))
+        .into();
     if let Some(mut readings) = run.each_device() {
         for device in &mut readings.each {
             device.busy = device

@@ -10,6 +10,7 @@ use super::{
     job::OpenJob,
     job_run::{is_running, nodes_of},
     latest::LatestScrape,
+    window::DeviceNaming,
 };
 use crate::{
     formats::SourceContext,
@@ -43,10 +44,7 @@ pub(super) fn fleet(recorder: &Recorder, now: i64, context: SourceContext) -> Li
             .push(live_job(job, &holds, live_holds.collect_vec(), context));
         held_keys.extend(keys);
     }
-    for (key, scrape) in &recorder.latest.by_key {
-        if now - scrape.at > CURRENT_MS {
-            continue;
-        }
+    for (key, scrape) in current_scrapes(recorder, now) {
         let mut device = live_device(scrape, context);
         device.is_held = held_keys.contains(key.as_str());
         if recorder.namings_with_jobs.contains(&scrape.naming) {
@@ -55,6 +53,25 @@ pub(super) fn fleet(recorder: &Recorder, now: i64, context: SourceContext) -> Li
         fleet.devices.push(device);
     }
     fleet
+}
+
+/// Returns the devices that were scraped lately, by their keys. slurm-job-exporter knows a GPU only by its number, and
+/// only while a job holds it. Another exporter's series of the same GPU are then left out.
+fn current_scrapes(recorder: &Recorder, now: i64) -> Vec<(&String, &LatestScrape)> {
+    let all = recorder.latest.by_key.iter();
+    let mut current = all
+        .filter(|(_, scrape)| now - scrape.at <= CURRENT_MS)
+        .collect_vec();
+    let known_by_number: HashSet<_> = current
+        .iter()
+        .filter(|(_, scrape)| scrape.naming == DeviceNaming::GpuByNumber)
+        .map(|(_, scrape)| (&scrape.device.node, &scrape.gpu_index))
+        .collect();
+    current.retain(|(_, scrape)| {
+        scrape.naming != DeviceNaming::GpuByUuid
+            || !known_by_number.contains(&(&scrape.device.node, &scrape.gpu_index))
+    });
+    current
 }
 
 /// The part of a GPU that a device takes. None if the catalog lacks its profile.

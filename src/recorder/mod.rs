@@ -6,6 +6,8 @@
 pub(crate) mod backfill;
 mod background;
 mod device_names;
+#[cfg(test)]
+mod device_tests;
 pub(crate) mod fleet;
 mod gaps;
 mod holds;

@@ -229,7 +229,8 @@ impl HoldTotals {
             }
         }
         if let Some(busy) = readings[Counter::Engine].or(readings[Counter::Sm]) {
-            let is_idle = busy.mean < IDLE && !sample.doubtful;
+            let codes_video = readings[Counter::Decoder].is_some_and(|video| video.mean >= IDLE);
+            let is_idle = busy.mean < IDLE && !codes_video && !sample.doubtful;
             self.idle.add(f64::from(is_idle), busy.seconds);
             self.gaps.add(is_idle, busy.seconds);
         }
@@ -241,12 +242,13 @@ impl HoldTotals {
 
     /// Adds the period that is under way to the light time, or starts that anew.
     fn count_light_time(&mut self) {
+        let video = self.period[Counter::Decoder].get().unwrap_or(0.0);
         let means = [self.period[Counter::Sm], self.period[Counter::Engine]];
         match means
             .iter()
             .find_map(|mean| Some((mean.get()?, mean.seconds)))
         {
-            Some((busy, seconds)) if busy < LIGHT => self.light_s += seconds,
+            Some((busy, seconds)) if busy < LIGHT && video < LIGHT => self.light_s += seconds,
             _ => self.light_s = 0.0,
         }
     }
@@ -332,6 +334,20 @@ impl HoldTotals {
         Activity::new(|counter| percentile_95(&closed.busy_periods[counter]).or(mean[counter]))
     }
 
+    /// Returns the activity that two five-minute periods reached, of the engine or else of the SMs. A single period may
+    /// be the loading of a model. None if there were not two busy periods.
+    fn peak_activity(&self) -> Option<f64> {
+        [Counter::Engine, Counter::Sm]
+            .into_iter()
+            .find_map(|counter| {
+                let highest_first = self.busy_periods[counter].iter().rev();
+                let mut periods = highest_first.flat_map(|(thousandths, count)| {
+                    std::iter::repeat_n(*thousandths, *count as usize)
+                });
+                Some(f64::from(periods.nth(1)?) / 1000.0)
+            })
+    }
+
     /// Returns the peak in MiB, less the `background` bytes, or None if it cannot be true. A peak is never more than the
     /// device has, and is 0 only for a job that did no work.
     pub fn peak_mib(&self, background: f64) -> Option<f64> {
@@ -414,6 +430,10 @@ impl HoldTotals {
         } else {
             None
         };
+        if run.outcome == Outcome::Running && activity.is_known() {
+            run.mean_active = self.mean_load().into();
+            run.peak_active = self.peak_activity().into();
+        }
         let idle_s = (self.idle.seconds > 0.0).then(|| self.idle.sum.round());
         run.idle_s = idle_s.into();
         self.gaps.fill(run, self.idle.seconds);

@@ -138,8 +138,10 @@ impl ServerClient {
     }
 
     /// Returns the JSON of `/job`.
-    pub async fn job(&self, id: &str) -> Result<Value> {
-        let request = self.request(Method::GET, "job").query(&[("id", id)]);
+    pub async fn job(&self, id: &str, owner: Option<&str>) -> Result<Value> {
+        let request = self
+            .request(Method::GET, "job")
+            .query(&[("id", Some(id)), ("owner", owner)]);
         let reply = self.send(request).await?;
         reply.json().await.map_err(|e| self.failed(e))
     }

@@ -143,8 +143,19 @@ fn fewer_gpus(decided: &DecidedWorkload) -> Vec<String> {
                 format!("Ask for {needed} in place of {}.", unused.held),
                 sentence(&evidence),
             ];
-            sentences.extend(memory_on_unused_gpus(unused));
-            sentences.extend(slice_for_the_one_gpu(decided));
+            if unused.spans_nodes {
+                sentences.push(
+                    "It spans nodes, so take out any other count of GPUs, and ask for no more nodes than GPUs, if its CPUs and RAM fit on those."
+                        .into(),
+                );
+            }
+            match memory_on_unused_gpus(unused) {
+                Some(caution) => {
+                    sentences.push(caution);
+                    sentences.extend(slice_for_the_one_gpu(decided, false));
+                }
+                None => sentences.extend(slice_for_the_one_gpu(decided, decided.advice().firm)),
+            }
             sentences
         }
         Surplus::Replicas(spare) => {
@@ -168,12 +179,12 @@ fn memory_on_unused_gpus(unused: UnusedGpus) -> Option<String> {
 }
 
 /// None unless the workload uses one GPU of several, and that GPU's work would fit on a slice.
-fn slice_for_the_one_gpu(decided: &DecidedWorkload) -> Option<String> {
+fn slice_for_the_one_gpu(decided: &DecidedWorkload, is_sure: bool) -> Option<String> {
     let advice = decided.advice();
     if !advice.must_ask_for_fewer_gpus_first() || advice.verdict != Verdict::Shrink {
         return None;
     }
-    let verb = if advice.firm { "would" } else { "may" };
+    let verb = if is_sure { "would" } else { "may" };
     let slice = advice.profile.as_deref()?;
     Some(format!(
         "After that, its work {verb} also fit on a {slice}."

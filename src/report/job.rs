@@ -159,7 +159,11 @@ fn what_it_used(run: &Run) -> String {
         readings.push(format!("{} idle", show_percent(part)));
     }
     if let Some(mib) = run.memory_used_mib.get() {
-        readings.push(format!("a memory peak of {}", show_memory(mib)));
+        // A scheduler's peak may be a sum over several GPUs.
+        readings.push(match run.devices() {
+            1 => format!("a memory peak of {}", show_memory(mib)),
+            _ => format!("up to {} of memory on one GPU", show_memory(mib)),
+        });
     }
     if readings.is_empty() {
         return "Used: nothing was recorded.".into();

@@ -69,7 +69,7 @@ impl JobAnswer {
             None => Vec::new(),
         };
         let advice = advice.unwrap_or_else(|| nothing_to_change(&latest.run));
-        lines.push(format!("Next time: {advice}"));
+        lines.push(format!("Next time, for {}: {advice}", latest.run.workload));
         lines.extend(lines_to_paste(&requests));
         Self {
             jobs: [job]
@@ -138,7 +138,7 @@ fn what_holds_for_workload(JobAttempt { decided, .. }: &JobAttempt) -> String {
         let fact = word(why, &decided.sized, &decided.site).fact;
         return match limit.mode {
             Mode::OptIn => format!("such a job is moved only if it opts in: {fact}"),
-            Mode::Off | Mode::Advise | Mode::Apply => format!("such a job is left alone: {fact}"),
+            Mode::Off | Mode::Advise | Mode::Apply => format!("its workload is left alone: {fact}"),
         };
     }
     if let Some(slice) = decided.action.policy_slice {
@@ -165,10 +165,7 @@ fn nothing_to_change(run: &Run) -> String {
     if let Some(used) = run.devices_used()
         && (1..run.devices()).contains(&used)
     {
-        return format!(
-            "If it is sure to use only {used} again, ask for that many GPUs. The other jobs of {} do not settle that.",
-            run.workload
-        );
+        return format!("If a job is sure to use only {used} again, ask for that many GPUs.");
     }
     "There is no change to suggest.".into()
 }

@@ -236,7 +236,7 @@ fn summary(sum: Hours, period: Period) -> String {
         && idle >= 1.0
     {
         text += &format!(
-            " For {} of that time, nothing ran at all.",
+            " For {} of that time, a GPU had nothing to do.",
             show_percent(idle / sum.held)
         );
     }

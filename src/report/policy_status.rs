@@ -8,8 +8,14 @@ use serde::Serialize;
 
 use super::policy::{as_left_out, message, paused, why_no_slice};
 use crate::{
-    decision::{RECENT_MS, closed_slices::RecordedWaits, room::Arrival},
-    model::{Period, Reason, pause::Pause, period::DAY_MS, policy::Mode, renewal::Renewal},
+    decision::{closed_slices::RecordedWaits, room::Arrival},
+    model::{
+        Period, Reason,
+        pause::Pause,
+        period::{DAY_MS, RECENT_MS},
+        policy::Mode,
+        renewal::Renewal,
+    },
     usage::{self, DecidedWorkload},
 };
 

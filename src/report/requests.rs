@@ -58,6 +58,7 @@ fn for_fewer_gpus(decided: &DecidedWorkload, unused: UnusedGpus) -> Vec<Request>
     };
     let ask = Ask {
         count: unused.needed,
+        is_only_a_new_count: true,
         spans_nodes: unused.spans_nodes,
         ..routes::best_ask(sized, &decided.site, size)
     };

@@ -10,22 +10,18 @@ use super::{
     policy_state::PolicyState,
     turns::RequestCost,
 };
-use crate::{advisor::explain_job, report::job_answer::JobAnswer};
-
-#[derive(clap::Args)]
-pub(super) struct JobParameters {
-    /// The id that the job's owner knows, such as 36_5 or namespace/pod
-    #[arg(long)]
-    id: String,
-}
+use crate::{
+    advisor::{JobQuery, explain_job},
+    report::job_answer::JobAnswer,
+};
 
 /// What a running or finished job held and used, what the policy did with it, and the line for next time
 #[utoipa::path(get, path = "/job", tag = "api", responses((status = 200, description = "The job", body = JobAnswer)))]
 pub(super) async fn job(State(server): ServerState, raw: RawQuery) -> JsonReply<JobAnswer> {
-    let JobParameters { id } = question(raw)?;
+    let asked: JobQuery = question(raw)?;
     let PolicyState { renewals, pauses } = PolicyState::read(&server).await?;
     let answer = server.answer(RequestCost::Light, move |_, latest| {
-        explain_job(latest, &id, Some(&renewals), &pauses)
+        explain_job(latest, &asked, Some(&renewals), &pauses)
     });
     Ok(Json(answer.await?))
 }

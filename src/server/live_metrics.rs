@@ -96,6 +96,7 @@ fn add_device(page: &mut MetricSamples, device: &LiveDevice) {
 
 fn add_job(page: &mut MetricSamples, live: &LiveJob, KnownJob { job, decided }: KnownJob) {
     let advice = decided.advice();
+    let devices = live.holds.len().max(job.devices as usize);
     let profiles = live.holds.iter().map(|held| held.profile.as_str());
     let named = labels(
         &[],
@@ -110,7 +111,7 @@ fn add_job(page: &mut MetricSamples, live: &LiveJob, KnownJob { job, decided }: 
             ("node", live.nodes.as_deref().unwrap_or("")),
             ("gpu_model", &advice.gpu),
             ("profile", profiles.dedup().exactly_one().unwrap_or(MIXED)),
-            ("devices", &live.holds.len().to_string()),
+            ("devices", &devices.to_string()),
         ],
     );
     let busy: Option<f64> = live.holds.iter().map(|held| held.now.busy).sum();
@@ -124,7 +125,7 @@ fn add_job(page: &mut MetricSamples, live: &LiveJob, KnownJob { job, decided }: 
     page.add(JOB_MEMORY, &named, memory_parts.reduce(f64::max));
     // A scheduler's own pod holds its GPUs for others.
     if advice.kind != Kind::System
-        && let Some(waste) = waste_of(live)
+        && let Some(waste) = waste_of(live, devices)
     {
         let with_kind = labels(&named, &[("waste", waste.kind.into())]);
         page.add(JOB_WASTE, &with_kind, waste.devices as f64);

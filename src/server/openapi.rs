@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::{
-    job::JobParameters,
     planning::PlanParameters,
     policy::ClearFailuresParameters,
     policy_state::RenewalParameters,
@@ -17,7 +16,7 @@ use super::{
 };
 use crate::{
     advisor::query::policy::PauseQuery,
-    advisor::{PolicyQuery, Query, query::parameters::describe},
+    advisor::{JobQuery, PolicyQuery, Query, query::parameters::describe},
     model::run::{COLUMNS, ColumnKind},
 };
 
@@ -80,7 +79,7 @@ pub(super) async fn description() -> Json<Value> {
     let mut api = json!(ApiPreamble::openapi().merge_from(routes));
     let paths = &mut api["paths"];
     paths["/recommend"]["get"]["parameters"] = parameters::<Query>();
-    paths["/job"]["get"]["parameters"] = parameters::<JobParameters>();
+    paths["/job"]["get"]["parameters"] = parameters::<JobQuery>();
     paths["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
     paths["/clear-failures"]["post"]["parameters"] = parameters::<ClearFailuresParameters>();
     paths["/renewals"]["post"]["parameters"] = parameters::<RenewalParameters>();

@@ -87,8 +87,8 @@ pub(crate) struct Idleness {
     /// The gaps that were counted, and how many of them ended in more work.
     pub gaps: u32,
     pub wakes: u32,
-    /// The part of the gaps' time in which the whole workload may have been idle. It is below 1 only for a service
-    /// whose other replicas went on working.
+    /// The part of the gaps' time in which the whole workload was idle. It is below 1 only for a service whose
+    /// other replicas may have gone on working.
     pub part_in_common: f64,
 }
 
@@ -104,6 +104,8 @@ pub(crate) enum Surplus {
 pub(crate) struct UnusedGpus {
     /// The most that any recent job used.
     pub needed: u32,
+    /// Whether the owner has since asked for no more than that, so that nothing is left to do.
+    pub is_mended: bool,
     /// What the latest job with unused ones held. The next two fields are about that job too.
     pub held: u32,
     pub spans_nodes: bool,

@@ -124,8 +124,8 @@ pub(crate) struct Spans {
     hours_of_work: Option<f64>,
 }
 
-/// The part of a run's hours in which its whole workload was in a long idle stretch. The stretches are those of the
-/// run's busiest device, so they count for no more than the `idle_part` of all its devices.
+/// The part of a run's hours that releasing its workload would free. A run records only its busiest device's long idle
+/// stretches. Its other devices may have worked meanwhile, so `idle_part`, which is of all devices, is the limit.
 fn gap_part(run: &Run, idle_part: Option<f64>, facts: &WorkloadFacts) -> f64 {
     let (Some(idleness), Some(idle_part)) = (facts.idleness, idle_part) else {
         return 0.0;

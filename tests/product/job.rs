@@ -95,6 +95,8 @@ fn an_owner_gets_the_same_answer_from_the_server_without_the_history() {
     let unknown = owner.fails(1, &format!("job 5 --server {}", server.url));
     assert!(unknown.contains("no GPU job has the id \"5\""), "{unknown}");
     assert_eq!(server.get("/job").0, 400);
+    owner.ok(&format!("{from_server} --owner ann"));
+    owner.fails(1, &format!("{from_server} --owner bob"));
     owner.fails(2, &format!("{from_server} --target 2h"));
     owner.fails(2, "job 50");
 }
@@ -110,7 +112,7 @@ fn a_pods_name_needs_its_namespace_only_where_it_is_ambiguous() {
     );
     assert!(
         desk.fails(2, "job web-0 runs.csv")
-            .contains("a/web-0, b/web-0")
+            .contains("--owner with one of a, b")
     );
     assert!(
         desk.ok("job b/web-0 runs.csv")

@@ -271,15 +271,17 @@ fn a_service_that_is_never_idle_as_a_whole_keeps_the_replicas_that_its_peak_need
 }
 
 #[test]
-fn a_service_is_released_only_for_the_time_in_which_all_its_replicas_may_have_been_idle() {
+fn a_service_is_released_only_for_the_time_in_which_all_its_replicas_must_have_been_idle() {
     assert_eq!(
         service(&[(20, "0.9"), (20, "0.9")]),
-        json!(["release", null, 40.0, null])
+        json!(["release", null, 32.0, null])
     );
     assert_eq!(
-        service(&[(5, "0.9"), (20, "0.9")]),
-        json!(["release", null, 10.0, null])
+        service(&[(20, "0.9")]),
+        json!(["release", null, 20.0, null])
     );
+    // These may have taken turns.
+    assert_eq!(service(&[(12, "0.9"); 4])[0], "keep");
 }
 
 #[test]
@@ -304,4 +306,109 @@ fn shared_histories_of_each_release_have_no_unused_gpus() {
             assert_ne!(advice["action"], "fewer-gpus", "{release}: {advice}");
         }
     }
+}
+
+/// Each row gives its source, whether its counters are doubtful, and its job's id, after the usual columns.
+fn advice_with_sources(rows: &[(String, &str)]) -> Value {
+    let mut table = HEADER.replace('\n', ",counter_source,counters_doubtful,job_id\n");
+    for (row, more) in rows {
+        table += &row.replace('\n', &format!(",{more}\n"));
+    }
+    let desk = Desk::new();
+    desk.write("runs.csv", table).json("recommend runs.csv")["recommendations"][0].take()
+}
+
+#[test]
+fn readings_of_each_gpu_give_way_to_doubt_and_to_other_evidence() {
+    let early = job(1, 4, ONE_OF_FOUR)
+        .replace(",36000,", ",300,")
+        .replace("ok", "running");
+    let cases = [
+        vec![(job(1, 4, ONE_OF_FOUR), "dcgm,true,1")],
+        // Slurm's mean of 80% shows that all four worked.
+        vec![
+            (job(1, 4, ""), "sacct,,1"),
+            (job(2, 4, ONE_OF_FOUR), "dcgm,,2"),
+            (job(3, 4, ONE_OF_FOUR), "dcgm,,3"),
+        ],
+        vec![
+            (job(1, 4, ONE_OF_FOUR), "dcgm,,1"),
+            (job(2, 4, ONE_OF_FOUR), "dcgm,,2"),
+            (job(3, 4, ""), "dcgm,,3"),
+        ],
+        // The readings are of the job's first five minutes.
+        vec![(early, "dcgm,,1"), (job(1, 4, ""), "dcgm,,1")],
+    ];
+    for rows in cases {
+        assert_eq!(advice_with_sources(&rows)["action"], "keep", "{rows:?}");
+    }
+}
+
+#[test]
+fn a_job_keeps_the_nodes_and_the_higher_peak_that_its_scheduler_gives() {
+    let from_slurm = job(1, 4, "")
+        .replace("0.8,30000", "0.2,45000")
+        .replace("n1", "n[1-2]");
+    let advice = advice_with_sources(&[
+        (job(1, 4, ONE_OF_FOUR), "dcgm,,1"),
+        (from_slurm, "sacct,,1"),
+    ]);
+    assert_eq!(advice["peak_memory_mib"], 45_000.0);
+    assert_eq!(
+        advice["requests"][0]["text"],
+        "#SBATCH --gres=gpu:a100:1\n#SBATCH --nodes=1"
+    );
+}
+
+#[test]
+fn a_job_is_not_called_idle_by_the_only_gpu_that_was_read() {
+    let seen = job(1, 1, "").replace("0.8,30000", "0,0");
+    let from_slurm = job(1, 2, "").replace("0.8,30000", ",");
+    for rows in [
+        [(seen.clone(), "dcgm,,1"), (from_slurm.clone(), ",,1")],
+        [(from_slurm, ",,1"), (seen, "dcgm,,1")],
+    ] {
+        let advice = advice_with_sources(&rows);
+        assert_eq!(advice["action"], "keep");
+        assert_eq!(advice["savings"]["gpu_hours_idle"], 10.0);
+    }
+}
+
+#[test]
+fn fewer_gpus_are_not_advised_again_once_they_have_failed() {
+    let failed = job(2, 1, "").replace("ok", "failed");
+    let rows = [job(1, 4, ONE_OF_FOUR), failed, job(3, 4, ONE_OF_FOUR)];
+    assert_eq!(gist(&rows)[0], "keep");
+}
+
+#[test]
+fn a_workload_that_has_gone_down_to_one_gpu_is_sized_at_once() {
+    let advice = advice(&[
+        job(1, 4, ONE_OF_FOUR),
+        job(2, 4, ONE_OF_FOUR),
+        job(3, 1, ""),
+    ]);
+    assert_eq!(
+        json!([advice["kind"], advice["verdict"]]),
+        json!(["batch", "keep"])
+    );
+}
+
+#[test]
+fn replicas_are_counted_by_their_peak_and_once_in_a_rollout() {
+    let needed = |peak: f64, controller: &str| {
+        let mut table = "workload,gpu,profile,kind,outcome,job_id,started_at,duration_s,memory_used_mib,gr_engine_active,peak_active,name_from\n".to_string();
+        for number in 0..8 {
+            // The second four start two minutes before the first four end.
+            let start = MARCH + (number / 4) * (DAY - 120);
+            table += &format!(
+                "ml/serve,A100-80GB,full,service,running,ml/p{number},{start},{DAY},70000,0.1,{peak},{controller}\n"
+            );
+        }
+        let desk = Desk::new();
+        desk.write("runs.csv", table).json("recommend runs.csv")["recommendations"][0]["replicas_needed"].take()
+    };
+    assert_eq!(needed(0.15, "Deployment"), 1);
+    assert_eq!(needed(0.95, "Deployment"), Value::Null);
+    assert_eq!(needed(0.15, "DaemonSet"), Value::Null);
 }

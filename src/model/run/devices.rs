@@ -12,6 +12,9 @@ const MOST_DEVICES: usize = 20_000;
 /// Creating a CUDA context shows as a sample or two of a few percent. This many seconds of full load is real work.
 const REAL_WORK_S: f64 = 10.0;
 
+/// One sample of a job of ten minutes is a tenth of its time.
+const IDLE_BUT_FOR_A_BLIP: f64 = 0.9;
+
 /// What one device did over a whole run. None is a reading that is missing, or cannot be believed.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct DeviceReading {
@@ -29,7 +32,12 @@ impl DeviceReading {
         let Some(busy) = self.busy else {
             return false;
         };
-        busy < IDLE && (self.idle_part == Some(1.0) || busy * watched_s < REAL_WORK_S)
+        let is_only_a_blip = busy < IDLE && busy * watched_s < REAL_WORK_S;
+        match self.idle_part {
+            Some(1.0) => busy < IDLE,
+            Some(idle_part) => is_only_a_blip && idle_part >= IDLE_BUT_FOR_A_BLIP,
+            None => is_only_a_blip,
+        }
     }
 
     /// Rounds down to four decimals, so that only a device that never worked has an idle part of 1.
@@ -88,6 +96,14 @@ impl DeviceReadings {
             return None;
         }
         Some(self.each.iter().join(" ").into())
+    }
+
+    /// How many devices have an activity.
+    pub fn count_read(&self) -> usize {
+        self.each
+            .iter()
+            .filter(|device| device.busy.is_some())
+            .count()
     }
 
     /// The mean activity of the devices that have one. None if none has.
@@ -168,6 +184,8 @@ mod tests {
         let ten_days_s = 864_000.0;
         assert_eq!(unused("0/1/0 0//70000 0.0001/1/400", ten_days_s), 3);
         assert_eq!(unused("//0 /1/0", ten_days_s), 0);
+        // Tiny kernels, all the time.
+        assert_eq!(unused("0.004/0/1500", 1200.0), 0);
         // The blip of a new context, and then a quarter of an hour's evaluation at the end of a long job.
         assert_eq!(unused("0.0005/0.98/416", 3600.0), 1);
         assert_eq!(unused("0.001/0.999/9000", ten_days_s), 0);

@@ -155,6 +155,8 @@ run! {
     images: Option<ArcStr> = Text,
     device_readings: Option<ArcStr> = Text,
     job_alias: Option<ArcStr> = Text,
+    mean_active: Reading = Ratio,
+    peak_active: Reading = Ratio,
 }
 
 impl Run {
@@ -195,8 +197,11 @@ impl Run {
         self.gpu_count.unwrap_or(1)
     }
 
-    /// What each of the run's devices did. None if no source told them apart, or if the column cannot be read.
+    /// What each of the run's devices did. None if no source told them apart, or if the run's counters are doubtful.
     pub fn each_device(&self) -> Option<DeviceReadings> {
+        if self.counters_doubtful == Some(true) {
+            return None;
+        }
         self.device_readings.as_deref()?.parse().ok()
     }
 
@@ -207,9 +212,21 @@ impl Run {
         Some(self.devices().saturating_sub(unused as u32))
     }
 
+    /// Whether a source that told the run's devices apart has no activity for one of them. That one may have worked.
+    fn has_unread_device(&self) -> bool {
+        self.each_device()
+            .is_some_and(|readings| readings.count_read() < self.devices() as usize)
+    }
+
     /// The id by which the job's owner knows it, such as `36_5` for a task of an array.
     pub fn owners_job_id(&self) -> Option<&ArcStr> {
         self.job_alias.as_ref().or(self.job_id.as_ref())
+    }
+
+    /// Whether the run names several nodes, as in `n1,n2` or `n[1-2]`.
+    pub fn spans_nodes(&self) -> bool {
+        let nodes = self.node.as_deref();
+        nodes.is_some_and(|nodes| nodes.contains([',', '[']))
     }
 
     /// Whether the run held several whole GPUs.
@@ -266,8 +283,8 @@ impl Run {
         !self.shares_device() || self.alone_s.get().is_some_and(|seconds| seconds > 0.0)
     }
 
-    /// Whether the run had no memory and no work on its GPU. False if either reading is unknown, or the counters are
-    /// doubtful. The readers have already dropped the zeros that may be false.
+    /// Whether the run had no memory and no work on its GPU. False if either reading is unknown, the counters are
+    /// doubtful, or one of its devices was not read. The readers have already dropped the zeros that may be false.
     pub fn left_gpu_unused(&self) -> bool {
         let Some(mib) = self.memory_used_mib.get() else {
             return false;
@@ -275,7 +292,10 @@ impl Run {
         let Some(busy) = self.gr_engine_active.get().or(self.sm_active.get()) else {
             return false;
         };
-        self.counters_doubtful != Some(true) && busy < IDLE && mib <= idle_memory_mib(&self.profile)
+        self.counters_doubtful != Some(true)
+            && busy < IDLE
+            && mib <= idle_memory_mib(&self.profile)
+            && !self.has_unread_device()
     }
 
     /// The seconds for which the run's activity was read, or else its length. None if both are unknown.
@@ -303,7 +323,7 @@ impl Run {
     }
 
     /// The part of the run's time that was in gaps of at least [`GAP_S`]. Where gaps were not counted, all the idle
-    /// time of a mostly idle run is taken for one. Where the idle time is unknown, no gap is claimed, and the part is
+    /// time of a mostly idle run is taken for one. Where any device's idle time is unknown, no gap is claimed, and the part is
     /// 0.
     pub fn gap_part(&self) -> f64 {
         /// In three labs, runs this idle hold 96% of the idle hours.
@@ -315,11 +335,15 @@ impl Run {
             .gap_s
             .get()
             .filter(|seconds| fits_within(*seconds, watched));
-        match counted_s {
+        let part = match counted_s {
             Some(seconds) if watched > 0.0 => (seconds / watched).min(idle_part),
             None if idle_part >= MOSTLY_IDLE && idle_part * watched >= GAP_S => idle_part,
             _ => 0.0,
+        };
+        if part > 0.0 && self.has_unread_device() {
+            return 0.0;
         }
+        part
     }
 
     /// How busy the run kept all its devices, and the part of their time in which they were idle. A device whose idle
@@ -341,7 +365,12 @@ impl Run {
             return None;
         }
         let reading = self.sm_active.get().or(self.gr_engine_active.get())?;
-        // A run that is still going has the readings of its busy periods only.
+        // The counters of a run that is still going are those of its busy periods only.
+        if self.outcome == Outcome::Running
+            && let Some(mean) = self.mean_active.get()
+        {
+            return Some(mean);
+        }
         if self.outcome == Outcome::Running
             && let Some(idle_part) = self.idle_part()
         {

@@ -176,6 +176,7 @@ fn respell_one(
     let labels = [
         ("UUID", Some(uuid.as_str())),
         ("Hostname", Some(host)),
+        ("gpu", Some(gpu)),
         ("modelName", model),
         ("GPU_I_PROFILE", profile),
         ("jobid", job_id(series)),

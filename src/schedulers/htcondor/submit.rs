@@ -59,6 +59,7 @@ mod tests {
             gpu,
             profile,
             count: 1,
+            is_only_a_new_count: false,
             spans_nodes: false,
             names_model: false,
             namespace: "",

@@ -30,7 +30,7 @@ use crate::{
     formats::conventions::SiteNames,
     hardware::Profile,
     model::{
-        Reason, Site,
+        Reason, Run, Site,
         policy::{Policy, PolicyEntry, PolicyInstallation},
         request::{Ask, Request},
         site::{Node, Route, SiteListing, SiteSpelling},
@@ -59,6 +59,11 @@ pub(super) const LAYOUT_FORMATS: &[LayoutFormat] = &[
 
 /// Kubernetes's implementation of the traits.
 pub(super) struct Kubernetes;
+
+/// Whether a run is a DaemonSet's pod, of which nobody chooses the number.
+pub(crate) fn runs_on_every_node(run: &Run) -> bool {
+    run.name_from.as_deref() == Some("DaemonSet")
+}
 
 impl JobNaming for Kubernetes {
     fn job_of_process(&self, _: &ProcessInfo, cgroups: &Cgroups, _: &str) -> Option<JobName> {

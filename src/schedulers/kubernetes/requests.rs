@@ -124,8 +124,10 @@ fn request_by_resource(ask: &Ask, route: &Route) -> Request {
         yaml_text(&route.ask),
         ask.count
     )];
-    lines.extend(node_selection(&route.selector));
-    lines.extend(tolerations(&route.tolerations));
+    if !ask.is_only_a_new_count {
+        lines.extend(node_selection(&route.selector));
+        lines.extend(tolerations(&route.tolerations));
+    }
 
     let mut notes = vec![source_of_resource(ask, route)];
     if lines.len() > 1 {

@@ -291,12 +291,12 @@ pub(super) fn request(ask: &Ask) -> Request {
     if ask.names_model && !ask.site.is_known() && route.ask == ask.profile.name {
         note += "; another GPU model may have a type of this name";
     }
-    if ask.spans_nodes && ask.count > 1 {
-        note += "; --gpus counts for the whole job, so take out --gres, and ask for no more nodes than GPUs";
+    let mut flags = gpu_flags(&route, ask.count, ask.spans_nodes);
+    if !ask.is_only_a_new_count {
+        flags.extend(place_flags(&route));
     }
-    let lines = gpu_flags(&route, ask.count, ask.spans_nodes)
-        .into_iter()
-        .chain(place_flags(&route))
+    let lines = flags
+        .iter()
         .map(|flag| format!("#SBATCH {flag}"))
         .join("\n");
     Request::new(SLURM, lines, &note)

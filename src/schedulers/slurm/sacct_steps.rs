@@ -59,13 +59,21 @@ fn utilization(row: &SacctRow, gpus: f64) -> Option<f64> {
     Some(combine_known(by_largest_task, by_all_tasks, f64::max)? / 100.0)
 }
 
-/// Returns a step's memory peak on one GPU. Slurm's sum does not say which GPUs had it, so it is spread over the fewest
-/// that could hold it.
-fn peak_mib(row: &SacctRow, gpus: u32, model: &str, catalog: &Catalog) -> Option<f64> {
+/// What jobstats saw on all of a run's GPUs but the fullest. It is 0 without readings of each.
+fn mib_on_other_gpus(run: &Run) -> f64 {
+    let readings = run.each_device().unwrap_or_default();
+    let peaks = || readings.each.iter().filter_map(|device| device.peak_mib);
+    peaks().sum::<f64>() - peaks().fold(0.0, f64::max)
+}
+
+/// Returns a step's memory peak on one GPU. Slurm's sum does not say which GPUs had it. So what is not known to have
+/// been on the others is spread over the fewest GPUs that could hold it.
+fn peak_mib(row: &SacctRow, gpus: u32, run: &Run, catalog: &Catalog) -> Option<f64> {
     let usage = StepUsage::of(row, "gres/gpumem", mebibytes);
     let sum = combine_known(usage.largest_task, usage.all_tasks, f64::max)?;
-    let fewest_gpus = (sum / catalog.most_mib_on(model)).ceil();
-    Some((sum / fewest_gpus.clamp(1.0, f64::from(gpus))).round())
+    let unplaced = (sum - mib_on_other_gpus(run)).max(0.0);
+    let fewest_gpus = (unplaced / catalog.memory_mib_of(&run.gpu)).ceil();
+    Some((unplaced / fewest_gpus.clamp(1.0, f64::from(gpus))).round())
 }
 
 fn is_interactive(row: &SacctRow) -> bool {
@@ -96,10 +104,8 @@ pub(super) fn add_step(run: &mut Run, row: &SacctRow, catalog: &Catalog) {
     };
     let has_jobstats = run.counter_source.as_deref() == Some(jobstats::SOURCE);
 
-    let memory = peak_mib(row, gpus, &run.gpu, catalog);
-    // A sum over several GPUs says less than the peak that jobstats has of each.
-    let has_peak_of_each = run.device_readings.is_some() && run.memory_used_mib.get().is_some();
-    if !has_peak_of_each && is_new_peak(memory, run.memory_used_mib.get()) {
+    let memory = peak_mib(row, gpus, run, catalog);
+    if is_new_peak(memory, run.memory_used_mib.get()) {
         run.memory_used_mib = memory.into();
         run.counter_source
             .get_or_insert_with(|| sacct::SOURCE.into());

@@ -6,6 +6,7 @@ use super::{WorkloadTraits, replicas::ReplicatedService};
 use crate::{
     hardware::Gpu,
     model::{Kind, Outcome, Run},
+    schedulers::kubernetes::runs_on_every_node,
     tuning::{
         advice::{Idleness, Surplus, WorkloadFacts},
         evidence::load::is_partly_observed,
@@ -24,11 +25,16 @@ pub(crate) fn facts(
         return WorkloadFacts::default();
     }
     let mut part_in_common = 1.0;
-    let mut surplus = traits.unused_gpus.map(Surplus::Gpus);
+    let mut surplus = traits
+        .unused_gpus
+        .filter(|unused| !unused.is_mended)
+        .map(Surplus::Gpus);
     if traits.kind == Kind::Service {
         let service = ReplicatedService::of(recorded, current_profile);
         part_in_common = service.part_of_gaps_in_common();
-        surplus = surplus.or_else(|| service.spare_replicas().map(Surplus::Replicas));
+        if surplus.is_none() && !recorded.iter().any(|run| runs_on_every_node(run)) {
+            surplus = service.spare_replicas().map(Surplus::Replicas);
+        }
     }
     WorkloadFacts {
         leaves_gpu_unused: traits.leaves_gpu_unused,

@@ -1,15 +1,13 @@
 //! What a service's replicas did together: whether all were idle at once, and how many their peak load needs.
 //! It knows only each replica's totals, and not when its busy hours were.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use ordered_float::OrderedFloat;
 
 use crate::{
     model::{
         Outcome, Run,
-        period::DAY_MS,
+        period::RECENT_MS,
         run::{GAP_S, STILL_RUNNING_MS},
     },
     tuning::advice::SpareReplicas,
@@ -17,8 +15,6 @@ use crate::{
 
 /// The replicas that remain are to be no busier than this at the peak. Beyond it, requests queue. It is a judgement.
 const BUSIEST_AT_PEAK: f64 = 0.7;
-/// A peak that is older than this no longer sets the number of replicas.
-const RECENT_MS: i64 = 30 * DAY_MS;
 
 /// One replica over its whole life. Times are epoch milliseconds.
 #[derive(Clone, Copy)]
@@ -48,13 +44,13 @@ impl Replica {
     }
 }
 
-/// Returns a replica's highest activity in its busy periods, or the use of its cache if that is higher. None if its
+/// Returns a replica's highest activity, or the use of its cache if that is higher. None if its
 /// activity is unknown or doubtful, or is only a mean over its whole life.
 fn peak_load(run: &Run) -> Option<f64> {
     if run.counters_doubtful == Some(true) || run.outcome != Outcome::Running {
         return None;
     }
-    let activity = [run.gr_engine_active, run.sm_active]
+    let activity = [run.peak_active, run.gr_engine_active, run.sm_active]
         .into_iter()
         .filter_map(|reading| reading.get())
         .reduce(f64::max)?;
@@ -69,18 +65,34 @@ struct Stretch {
     replicas: u32,
     /// The sum of the replicas' parts in gaps.
     gap_parts: f64,
-    /// The least of those parts, which is the most for which all replicas can have been idle at once.
-    least_gap_part: f64,
     /// The replicas that would carry the sum of the peak loads. One whose load is unknown needs a replica to itself.
     replicas_for_load: f64,
 }
 
+/// Ends each replica that was replaced a little earlier. In a rollout, the old and the new run side by side for some
+/// minutes, and their peaks are one load.
+fn leave_out_rollouts(replicas: &mut [Replica]) {
+    const ROLLOUT_MS: i64 = 600_000;
+    const LONG_LIVED_MS: i64 = 3_600_000;
+    let starts = replicas.iter().map(|replica| replica.start);
+    let starts = starts.sorted_unstable().collect_vec();
+    for replica in replicas {
+        let first_new = starts.partition_point(|start| *start < replica.end - ROLLOUT_MS);
+        if let Some(new_start) = starts.get(first_new)
+            && replica.end - replica.start >= LONG_LIVED_MS
+        {
+            replica.end = replica.end.min(*new_start);
+        }
+    }
+}
+
 /// Divides the service's time at each start and end of a replica. Time without any replica is left out.
 fn stretches(runs: &[&Run], current_profile: &str) -> Vec<Stretch> {
-    let replicas = runs
+    let mut replicas = runs
         .iter()
         .filter_map(|run| Replica::of(run, current_profile))
         .collect_vec();
+    leave_out_rollouts(&mut replicas);
     let starts = replicas.iter().map(|replica| (replica.start, 1, replica));
     let ends = replicas.iter().map(|replica| (replica.end, -1, replica));
     let changes = starts.chain(ends).sorted_by_key(|(at, step, replica)| {
@@ -94,7 +106,6 @@ fn stretches(runs: &[&Run], current_profile: &str) -> Vec<Stretch> {
     });
 
     let mut stretches = Vec::new();
-    let mut count_by_gap_part = BTreeMap::<OrderedFloat<f64>, i32>::new();
     let mut running = 0;
     let mut gap_parts = 0.0;
     let mut replicas_for_load = 0.0;
@@ -103,22 +114,12 @@ fn stretches(runs: &[&Run], current_profile: &str) -> Vec<Stretch> {
         gap_parts += f64::from(step) * replica.gap_part;
         let needs = replica.peak_load.map_or(1.0, |load| load / BUSIEST_AT_PEAK);
         replicas_for_load += f64::from(step) * needs;
-        let count = count_by_gap_part
-            .entry(replica.gap_part.into())
-            .or_default();
-        *count += step;
-        if *count == 0 {
-            count_by_gap_part.remove(&OrderedFloat(replica.gap_part));
-        }
-        if let Some(least_gap_part) = count_by_gap_part.keys().next()
-            && next_at > at
-        {
+        if running > 0 && next_at > at {
             stretches.push(Stretch {
                 end: next_at,
                 seconds: (next_at - at) as f64 / 1000.0,
                 replicas: running as u32,
                 gap_parts,
-                least_gap_part: least_gap_part.0,
                 replicas_for_load,
             });
         }
@@ -138,19 +139,30 @@ impl ReplicatedService {
         }
     }
 
-    /// Returns the part of the replicas' long idle stretches in which the whole service may have been idle. Only then
-    /// could it have been scaled to zero. That is all of them if no dated replica had such a stretch.
+    /// Returns the part of the replicas' long idle stretches in which the whole service must have been idle. Only then
+    /// could it have been scaled to zero. The replicas are taken to have worked in turns as far as they could, so two
+    /// that each idle for 20 hours of a day have 16 in common. It is 1 if no dated replica had such a stretch.
     pub fn part_of_gaps_in_common(&self) -> f64 {
+        /// Less time in common than this comes from a rollout, in which one replica is alone for a moment.
+        const LEAST_IN_COMMON_S: f64 = GAP_S / 2.0;
+        let mut service_idle_s = 0.0;
         let mut in_common_s = 0.0;
         let mut all_s = 0.0;
         for stretch in &self.stretches {
-            in_common_s += stretch.seconds * f64::from(stretch.replicas) * stretch.least_gap_part;
+            let replicas = f64::from(stretch.replicas);
+            let working_parts = replicas - stretch.gap_parts;
+            let idle_s = stretch.seconds * (1.0 - working_parts).max(0.0);
+            service_idle_s += idle_s;
+            in_common_s += idle_s * replicas;
             all_s += stretch.seconds * stretch.gap_parts;
         }
-        if all_s < 1.0 {
-            return 1.0;
+        if all_s < 1.0 || in_common_s >= all_s - 1.0 {
+            1.0
+        } else if service_idle_s < LEAST_IN_COMMON_S {
+            0.0
+        } else {
+            in_common_s / all_s
         }
-        (in_common_s / all_s).min(1.0)
     }
 
     /// Returns how many replicas the recent peak needs. None unless the service has more now, and has had more for
@@ -164,7 +176,7 @@ impl ReplicatedService {
         let for_peak = since(RECENT_MS)
             .map(|stretch| stretch.replicas_for_load)
             .reduce(f64::max)?;
-        // Less the error that the running sums have gathered.
+        // A sum that should be exactly 2 can come out as 2.0000000001, which must not become 3.
         let needed = ((for_peak - 1e-6).ceil() as u32).max(1);
         // Each node is scraped at a moment of its own, so the replicas were last seen at slightly different times.
         let lately = since(STILL_RUNNING_MS).max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;

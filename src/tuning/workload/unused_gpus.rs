@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::prevalence::prevails;
 use crate::{
-    model::{Outcome, Run, period::DAY_MS},
+    model::{Outcome, Run, period::RECENT_MS},
+    schedulers::Scheduler,
     tuning::{
         advice::UnusedGpus,
         evidence::{load::is_partly_observed, recency::Recency},
@@ -17,8 +18,6 @@ use crate::{
 const COMPLETED_S: f64 = 600.0;
 /// A job that was stopped, or still runs, may not have reached the work for its other GPUs before this.
 const UNFINISHED_S: f64 = 3600.0;
-/// Runs that ended so long before the workload's last one say nothing of how many GPUs it needs today.
-const RECENT_MS: i64 = 30 * DAY_MS;
 
 /// A run, and how many of its devices it may have used.
 struct CountedRun<'a> {
@@ -61,24 +60,64 @@ fn has_asked_for_fewer(runs: &[&Run], needed: u32) -> bool {
     })
 }
 
-/// Returns the most devices that any of these runs may have used. None if no run used any, or if most of the runs on
-/// several devices do not tell them apart, since such a run may have used all.
-fn most_used(runs: &[&Run], counted: &[CountedRun]) -> Option<u32> {
-    let on_several = runs.iter().copied().filter(|run| run.devices() > 1);
-    if !prevails(&on_several.collect_vec(), |run| {
-        run.device_readings.is_some()
-    }) {
+/// Whether the last job that made do with `needed` devices came to harm, and the owner then went back to more.
+fn has_failed_on_fewer(runs: &[&Run], needed: u32) -> bool {
+    let order = |run: &&&Run| (Recency::of_start(run), run.outcome);
+    let ended_on_fewer = runs.iter().filter(|run| {
+        run.devices() <= needed && run.outcome != Outcome::Running && run.disrupted != Some(true)
+    });
+    let Some(last) = ended_on_fewer.max_by_key(order) else {
+        return false;
+    };
+    let went_back = runs
+        .iter()
+        .any(|run| run.devices() > needed && Recency::of_start(run) > Recency::of_start(last));
+    went_back
+        && matches!(
+            last.outcome,
+            Outcome::Failed | Outcome::Oom | Outcome::Timeout
+        )
+}
+
+/// Returns the fewest GPUs that a run without readings of each must have used. A scheduler's activity is the mean over
+/// all of them, so 60% of four takes three. None if the run has no such activity.
+fn fewest_that_worked(run: &Run) -> Option<u32> {
+    let source = run.counter_source.as_deref()?;
+    if run.device_readings.is_some() || !Scheduler::is_accounting_source(source) {
         return None;
     }
-    counted
+    let busy_gpus = run.gr_engine_active.get()? * f64::from(run.devices());
+    Some(busy_gpus.ceil() as u32)
+}
+
+/// Whether the runs that tell their devices apart can speak for the others, any of which may have used all of its own.
+/// They must prevail among the runs on several devices, and the last such run to complete must be one of them.
+fn are_mostly_read(runs: &[&Run]) -> bool {
+    let on_several = runs.iter().copied().filter(|run| run.devices() > 1);
+    let on_several = on_several.collect_vec();
+    let is_read = |run: &Run| run.device_readings.is_some() && run.counters_doubtful != Some(true);
+    let last_completed = on_several
         .iter()
-        .map(|each| each.used)
+        .filter(|run| run.outcome != Outcome::Running && is_long_enough(run))
+        .max_by_key(|run| (Recency::of_start(run), !is_read(run)));
+    prevails(&on_several, is_read) && last_completed.is_none_or(|run| is_read(run))
+}
+
+/// Returns the most devices that any of these runs used. None if that is not known, or no run used any.
+fn most_used(runs: &[&Run], counted: &[CountedRun]) -> Option<u32> {
+    if !are_mostly_read(runs) {
+        return None;
+    }
+    let by_readings = counted.iter().map(|each| each.used);
+    let by_accounting = runs.iter().filter_map(|run| fewest_that_worked(run));
+    by_readings
+        .chain(by_accounting)
         .max()
         .filter(|most| *most > 0)
 }
 
 /// Returns how many GPUs the workload's jobs use, and how many they hold. None unless a job clearly held more than any
-/// recent job used, and the owner still asks for that many.
+/// recent job used. Also None once fewer have been tried, and failed.
 pub(super) fn of(recorded: &[&Run]) -> Option<UnusedGpus> {
     if recorded.iter().all(|run| run.device_readings.is_none()) {
         return None;
@@ -96,21 +135,27 @@ pub(super) fn of(recorded: &[&Run]) -> Option<UnusedGpus> {
         .iter()
         .filter(|each| each.used == needed && is_long_enough(each.run))
         .map(|each| each.run)
-        .filter(|run| run.devices() > needed)
+        .filter(|run| run.devices() > needed && has_a_working_device(run))
         .max_by_key(|run| (Recency::of_start(run), run.devices(), &run.device_readings))?;
-    if has_asked_for_fewer(&runs, needed) {
+    if has_failed_on_fewer(&runs, needed) {
         return None;
     }
     Some(UnusedGpus {
         needed,
+        is_mended: has_asked_for_fewer(&runs, needed),
         held: latest.devices(),
-        spans_nodes: latest
-            .node
-            .as_deref()
-            .is_some_and(|nodes| nodes.contains([',', '['])),
+        spans_nodes: latest.spans_nodes(),
         is_usual_request: prevails(&runs, |run| run.devices() > needed),
         peak_on_unused_mib: peak_on_unused_mib(latest),
     })
+}
+
+/// Whether any of a run's devices is known to have worked. Without that, the others' zeros may be false.
+fn has_a_working_device(run: &Run) -> bool {
+    let (Some(readings), Some(watched_s)) = (run.each_device(), run.watched_s()) else {
+        return false;
+    };
+    readings.count_read() > readings.unused(watched_s).count()
 }
 
 /// The most memory on a device that did no work. None if no such device's memory is known.
