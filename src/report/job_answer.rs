@@ -14,8 +14,7 @@ use super::{
 use crate::{
     hardware::FULL,
     model::{
-        Run,
-        action::ShownAction,
+        action::{ActionKind, ShownAction},
         pause::Pause,
         policy::{Mode, TRIED},
         renewal::Renewal,
@@ -68,7 +67,7 @@ impl JobAnswer {
             Some(_) => requests::to_paste(latest.decided, false),
             None => Vec::new(),
         };
-        let advice = advice.unwrap_or_else(|| nothing_to_change(&latest.run));
+        let advice = advice.unwrap_or_else(|| "There is no change to suggest.".into());
         lines.push(format!("Next time, for {}: {advice}", latest.run.workload));
         lines.extend(lines_to_paste(&requests));
         Self {
@@ -151,23 +150,17 @@ fn what_holds_for_workload(JobAttempt { decided, .. }: &JobAttempt) -> String {
     }
 }
 
-/// None if the owner has nothing to change, as where only the workload's other jobs hold too many GPUs.
+/// None if the owner has nothing to change, as where the waste is only in the workload's other jobs.
 fn advice_for_next_time(JobAttempt { run, decided }: &JobAttempt) -> Option<String> {
-    if let Some(Surplus::Gpus(unused)) = decided.surplus()
-        && run.devices() <= unused.needed
-    {
+    let is_about_other_jobs = match decided.surplus() {
+        Some(Surplus::Gpus(unused)) => run.devices() <= unused.needed,
+        Some(Surplus::Replicas(_)) => false,
+        None => decided.action.kind == ActionKind::Release && run.gap_part() == 0.0,
+    };
+    if is_about_other_jobs {
         return None;
     }
     how(decided, Audience::Owner)
-}
-
-fn nothing_to_change(run: &Run) -> String {
-    if let Some(used) = run.devices_used()
-        && (1..run.devices()).contains(&used)
-    {
-        return format!("If a job is sure to use only {used} again, ask for that many GPUs.");
-    }
-    "There is no change to suggest.".into()
 }
 
 /// The requests, indented, and each after its tool's name if there are several. Where they would not fit, one line says

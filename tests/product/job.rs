@@ -192,3 +192,17 @@ fn slurms_mail_at_the_end_of_a_gpu_task_has_the_report() {
         "{mails}"
     );
 }
+
+#[test]
+fn a_job_that_worked_is_not_blamed_for_its_workloads_idle_ones() {
+    let desk = Desk::new();
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,job_id,duration_s,idle_s,sm_active\nann/fit,A30,full,1,36000,0,0.9\nann/fit,A30,full,2,36000,35000,0.02\n",
+    );
+    assert!(desk.ok("job 1 runs.csv").contains("no change to suggest"));
+    assert!(
+        desk.ok("job 2 runs.csv")
+            .contains("End it when its work is done")
+    );
+}
