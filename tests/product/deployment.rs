@@ -163,7 +163,7 @@ fn schemathesis_finds_no_fault() {
     let checks = "--checks all --exclude-checks positive_data_acceptance";
     let report = desk
         .run(&format!("schemathesis run {}/openapi.json {checks} -H 'Authorization: Bearer {TOKEN}' --max-examples 100 --seed 1 --no-color", server.url));
-    assert!(report.contains("Tested: 17"), "{report}");
+    assert!(report.contains("Tested: 18"), "{report}");
 }
 
 #[test]

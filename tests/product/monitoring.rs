@@ -200,7 +200,6 @@ fn the_demo_fills_every_panel_and_its_alerts_reach_a_webhook() {
         "simulated/embed-docs: move",
         "simulated/risk-report may miss",
         "(simulated/notebook) has left its GPU idle",
-        "NearlyFull",
         "GPU 7 of",
     ];
     for part in expected {

@@ -131,7 +131,7 @@ fn a_job_goes_to_its_slice_fails_there_and_is_back_on_a_whole_gpu() {
         learn() {{
           await sh -c '! sacct -nX -o state | grep -qE "RUNNING|PENDING" && [ "$(sacct -nX | wc -l)" = '$1' ]'
           {sacct}
-          sed -i -E '/\.batch\|/s/^(([^|]*\|){{12}})/\1gres\/gpuutil=2,/' jobs.txt
+          sed -i -E '/\.batch\|/s/^(([^|]*\|){{13}})/\1gres\/gpuutil=2,/' jobs.txt
           {BINARY} import jobs.txt --gpu A100-40GB --history h.db >/dev/null
           renew policy --history h.db --for slurm --mode apply --nodes nodes.yaml --targets t.yaml
         }}
