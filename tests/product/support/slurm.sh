@@ -5,6 +5,8 @@ set -euo pipefail
 # MariaDB names its temporary files by its PID, which is the same in every namespace.
 export SLURM_CONF=$PWD/slurm.conf TMPDIR=$PWD
 host=$(hostname -s)
+# Most commands here write only to a log, and would fail without a word.
+trap '(($? == 0)) || tail ./*.log >&2' EXIT
 
 await() {
   for _ in $(seq 1200); do
@@ -12,7 +14,6 @@ await() {
     sleep 0.1
   done
   echo "gave up waiting for: $*" >&2
-  tail ./*.log >&2
   return 1
 }
 
