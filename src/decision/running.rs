@@ -41,7 +41,7 @@ pub(crate) struct RunningWaste {
 /// Returns None for a job that wastes nothing, as far as its readings show. The job was given `granted` devices, and
 /// any that no exporter shows may be working.
 pub(crate) fn waste_of(job: &LiveJob, granted: usize) -> Option<RunningWaste> {
-    let held = job.holds.len().max(granted);
+    let held = job.devices(granted);
     let idle = job.holds.iter().filter(|hold| is_idle(hold)).count();
     let (kind, devices) = if idle == held && job.holds.iter().all(is_untouched) {
         (WasteNow::Untouched, held)

@@ -82,10 +82,9 @@ struct CounterRank {
 
 impl CounterRank {
     fn of(run: &Run) -> Self {
-        let observed_s = run.observed_s.get().or(run.duration_s.get());
         Self {
             is_from_telemetry: is_from_telemetry(run),
-            observed_s: observed_s.unwrap_or(f64::NEG_INFINITY),
+            observed_s: run.watched_s().unwrap_or(f64::NEG_INFINITY),
             outcome: run.outcome,
             background_mib: run.background_memory_mib.get().unwrap_or(f64::NEG_INFINITY),
             says_whether_doubtful: run.counters_doubtful.is_some(),

@@ -51,6 +51,11 @@ pub(crate) struct LiveJob {
 }
 
 impl LiveJob {
+    /// How many devices the job holds, if it was `granted` so many. An exporter may not show them all.
+    pub fn devices(&self, granted: usize) -> usize {
+        self.holds.len().max(granted)
+    }
+
     /// The GPUs that the job's devices come to. None if any device's share of a GPU is unknown.
     pub fn gpus(&self) -> Option<f64> {
         self.holds.iter().map(|held| held.gpus).sum()

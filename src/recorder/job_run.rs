@@ -264,23 +264,20 @@ fn each_device(holds: &[&DeviceHold], context: SourceContext) -> DeviceReadings 
 fn leave_out_the_end(run: &mut Run, seconds: f64) {
     let observed = run.observed_s.get().unwrap_or(0.0);
     let stretch = observed / (observed - seconds).max(1.0);
+    let stretched = |part: f64| (part * stretch).min(1.0);
     for counter in Counter::ALL {
         let reading = counter.column(run);
-        *reading = reading.get().map(|mean| (mean * stretch).min(1.0)).into();
+        *reading = reading.get().map(stretched).into();
     }
-    run.mean_active = run
-        .mean_active
-        .get()
-        .map(|mean| (mean * stretch).min(1.0))
-        .into();
+    run.mean_active = run.mean_active.get().map(stretched).into();
     if let Some(mut readings) = run.each_device() {
         for device in &mut readings.each {
             device.busy = device
                 .busy
-                .map(|mean| ((mean * stretch).min(1.0) * 1e6).round() / 1e6);
+                .map(|mean| (stretched(mean) * 1e6).round() / 1e6);
             device.idle_part = device.idle_part.map(|idle| {
-                let working = (1.0 - idle) * stretch;
-                DeviceReading::rounded_idle_part((1.0 - working).max(0.0))
+                let working = stretched(1.0 - idle);
+                DeviceReading::rounded_idle_part(1.0 - working)
             });
         }
         run.device_readings = readings.as_column();

@@ -10,7 +10,6 @@ use crate::{
     hardware::{FULL, ProfileName},
     model::{
         counter::{Counter, possible_ratio},
-        doubt,
         live::LatestReadings,
         run::STILL_RUNNING_MS,
     },
@@ -45,10 +44,7 @@ impl LatestScrape {
         let slices = |profile| ProfileName::parse(profile).map(|name| name.slices);
         let state = device.state_at(at);
         let whole_gpu_watts = device.gpu.power.at(at).filter(|_| !device.is_instance());
-        let is_doubtful = match device.series.doubtful.at(at) {
-            Some(flag) => flag > 0.0,
-            None => state.profiler_is_dead || doubt::of_sample(&state.activity, whole_gpu_watts),
-        };
+        let is_doubtful = device.is_doubtful(at, &state, whole_gpu_watts);
         let busy = state.activity[Counter::Sm].or(state.activity[Counter::Engine]);
         let memory_part = match (state.memory_used, state.memory_total) {
             (Some(used), Some(total)) if total > 0.0 => Some(used / total),

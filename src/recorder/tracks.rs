@@ -11,7 +11,6 @@ use crate::{
     model::{
         Sharing,
         counter::{Activity, Counter},
-        doubt,
         power::possible_watts,
         workload::JobName,
     },
@@ -219,12 +218,11 @@ impl<'a> TrackReader<'a> {
 
     /// The sample's power must be set already, since a high draw beside low activity is a doubt.
     fn add_doubts(&self, sample: &mut JobSample, state: &DeviceState) {
-        // migtune's own exporter has judged its readings already, with the whole GPU in view.
-        if let Some(flag) = self.device.series.doubtful.at(sample.at) {
-            sample.doubtful = flag > 0.0;
+        sample.doubtful = self.device.is_doubtful(sample.at, state, sample.power);
+        // The flag of migtune's own exporter covers mixed sizes too.
+        if self.device.series.doubtful.at(sample.at).is_some() {
             return;
         }
-        sample.doubtful = state.profiler_is_dead || doubt::of_sample(&state.activity, sample.power);
         sample.mixed_sizes = self
             .instances_of_other_sizes
             .iter()

@@ -8,6 +8,7 @@ use super::timeline::Timeline;
 use crate::{
     model::{
         counter::{CounterSource, PerCounter},
+        doubt,
         workload::JobName,
     },
     prometheus::dcgm::{DcgmField, DeviceState},
@@ -197,5 +198,14 @@ impl DeviceInWindow<'_> {
 
     pub fn state_at(&self, at: i64) -> DeviceState {
         DeviceState::new(self.is_instance(), |field| self.series.value(field, at))
+    }
+
+    /// Whether the device's activity at one moment is doubtful. migtune's own exporter has judged that already, with
+    /// the whole GPU in view.
+    pub fn is_doubtful(&self, at: i64, state: &DeviceState, whole_gpu_watts: Option<f64>) -> bool {
+        match self.series.doubtful.at(at) {
+            Some(flag) => flag > 0.0,
+            None => state.profiler_is_dead || doubt::of_sample(&state.activity, whole_gpu_watts),
+        }
     }
 }

@@ -9,6 +9,7 @@ use crate::{
         display::{show_duration, show_gpu_time, show_memory, show_percent, show_time},
         period::HOUR,
         policy::NEVER_STARTED,
+        run::UseOfDevices,
     },
     usage::DecidedWorkload,
 };
@@ -70,6 +71,7 @@ impl ShownJob {
             .gpu_seconds(&decided.sized.gpu)
             .map(|seconds| seconds / HOUR);
         let all_devices = run.use_of_all_devices();
+        let devices_used = run.devices_used();
         Self {
             job_id: id_of(run).into(),
             cluster: text(&run.cluster),
@@ -79,7 +81,7 @@ impl ShownJob {
             gpu: run.gpu.to_string(),
             profile: run.profile.to_string(),
             devices: run.devices(),
-            devices_used: run.devices_used(),
+            devices_used,
             outcome: run.outcome.name().into(),
             started_at: run.started_at.map(show_time),
             duration_s: run.duration_s.get(),
@@ -89,7 +91,7 @@ impl ShownJob {
             peak_memory_mib: run.memory_used_mib.get(),
             policy: text(&run.policy),
             held: what_it_held(run, gpu_hours),
-            used: what_it_used(run),
+            used: what_it_used(run, &all_devices, devices_used),
         }
     }
 }
@@ -139,10 +141,9 @@ fn what_it_held(run: &Run, gpu_hours: Option<f64>) -> String {
     format!("{text}, and {}.", ending(run))
 }
 
-fn what_it_used(run: &Run) -> String {
-    let all_devices = run.use_of_all_devices();
+fn what_it_used(run: &Run, all_devices: &UseOfDevices, devices_used: Option<u32>) -> String {
     let mut readings = Vec::new();
-    if let Some(used) = run.devices_used()
+    if let Some(used) = devices_used
         && used < run.devices()
     {
         readings.push(format!("{used} of its {} GPUs", run.devices()));

@@ -96,7 +96,8 @@ fn add_device(page: &mut MetricSamples, device: &LiveDevice) {
 
 fn add_job(page: &mut MetricSamples, live: &LiveJob, KnownJob { job, decided }: KnownJob) {
     let advice = decided.advice();
-    let devices = live.holds.len().max(job.devices as usize);
+    let granted = job.devices as usize;
+    let devices = live.devices(granted);
     let profiles = live.holds.iter().map(|held| held.profile.as_str());
     let named = labels(
         &[],
@@ -125,7 +126,7 @@ fn add_job(page: &mut MetricSamples, live: &LiveJob, KnownJob { job, decided }: 
     page.add(JOB_MEMORY, &named, memory_parts.reduce(f64::max));
     // A scheduler's own pod holds its GPUs for others.
     if advice.kind != Kind::System
-        && let Some(waste) = waste_of(live, devices)
+        && let Some(waste) = waste_of(live, granted)
     {
         let with_kind = labels(&named, &[("waste", waste.kind.into())]);
         page.add(JOB_WASTE, &with_kind, waste.devices as f64);

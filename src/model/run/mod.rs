@@ -365,18 +365,14 @@ impl Run {
             return None;
         }
         let reading = self.sm_active.get().or(self.gr_engine_active.get())?;
+        if self.outcome != Outcome::Running {
+            return Some(reading);
+        }
         // The counters of a run that is still going are those of its busy periods only.
-        if self.outcome == Outcome::Running
-            && let Some(mean) = self.mean_active.get()
-        {
+        if let Some(mean) = self.mean_active.get() {
             return Some(mean);
         }
-        if self.outcome == Outcome::Running
-            && let Some(idle_part) = self.idle_part()
-        {
-            return Some(reading * (1.0 - idle_part));
-        }
-        Some(reading)
+        Some(reading * (1.0 - self.idle_part().unwrap_or(0.0)))
     }
 
     /// The run's length without the time that did no lasting work. None if either is unknown, or they contradict each

@@ -107,8 +107,6 @@ fn seconds_watched(evidence: &Evidence) -> Option<f64> {
         .filter(|run| run.outcome.may_have_worked())
         .collect_vec();
     let watched = preferring(&working, |run| run.memory_used_mib.get().is_some());
-    let lengths = watched
-        .iter()
-        .filter_map(|run| run.observed_s.get().or(run.duration_s.get()));
+    let lengths = watched.iter().filter_map(|run| run.watched_s());
     Some(Sorted::new(lengths)?.sum())
 }
