@@ -36,6 +36,7 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
 #[derive(Serialize, ToSchema)]
 #[schema(as = SourceHealth)]
 pub(crate) struct ProbeReply {
+    /// Always `ok`. A failure has another HTTP status.
     status: &'static str,
 }
 

@@ -69,6 +69,7 @@ pub(crate) struct RuledOutSize {
 /// A failure on a slice, for which the policy stops moving the workload there.
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Withdrawal {
+    /// The profile on which the job failed.
     pub profile: String,
     /// `failed`, `oom`, `timeout` or `never-started`.
     pub cause: String,

@@ -26,13 +26,19 @@ pub(crate) struct NodesFile {
 #[derive(Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NodeEntry {
+    /// The node's name.
     name: String,
+    /// The model of the node's GPUs.
     gpu: Option<String>,
+    /// How many GPUs the node has.
     count: Option<u32>,
+    /// How many CPUs the node has.
     cpus: Option<f64>,
-    /// With its unit, such as `512GiB`.
+    /// The node's RAM with its unit, such as `512GiB`.
     memory: Option<String>,
+    /// The node's RAM, in place of `memory`.
     memory_mib: Option<f64>,
+    /// Each GPU with its layout, in place of `count`.
     #[serde(default)]
     gpus: Vec<GpuEntry>,
 }
@@ -40,11 +46,16 @@ pub(crate) struct NodeEntry {
 /// One GPU of a node. The default has MIG off.
 #[derive(Default, Deserialize, utoipa::ToSchema)]
 struct GpuEntry {
+    /// The GPU's number on its node.
     index: Option<u32>,
+    /// The GPU's model, if it is not that of its node.
     model: Option<String>,
+    /// Whether MIG is on.
     mig_enabled: Option<bool>,
+    /// Whether a job is running on the GPU.
     #[serde(default)]
     busy: bool,
+    /// The GPU's MIG instances.
     #[serde(default)]
     instances: Vec<InstanceEntry>,
     #[serde(flatten)]
@@ -71,7 +82,12 @@ const FROM_A_PLAN: [&str; 10] = [
 #[serde(untagged, expecting = "a profile, or its `profile` and `start`")]
 enum InstanceEntry {
     Named(String),
-    Placed { profile: String, start: Option<u32> },
+    Placed {
+        /// The profile's name.
+        profile: String,
+        /// The instance's placement on the GPU.
+        start: Option<u32>,
+    },
 }
 
 /// Refuses a node's name that would not be safe in the commands and comments of a plan.

@@ -21,10 +21,15 @@ pub(crate) struct Workload {
 /// What the history holds of one workload on one GPU model.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct WorkloadSummary {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// How many runs the history holds.
     pub runs: usize,
+    /// The profiles that those runs had.
     pub profiles: Vec<String>,
+    /// When the latest run started, in RFC 3339. Null if no run has a date.
     pub last_started_at: Option<String>,
 }
 

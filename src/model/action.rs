@@ -55,6 +55,7 @@ pub(crate) enum Mover {
 /// An Action, as every JSON reply gives it.
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct ShownAction {
+    /// What to do about the workload.
     pub action: ActionKind,
     /// What the Action would have freed within the period. Negative where it costs more.
     pub gpu_hours: Option<f64>,
@@ -62,6 +63,7 @@ pub(crate) struct ShownAction {
     pub cost: Option<f64>,
     /// The profile that the workload's jobs are to ask for today. Null if they are to go on as they do.
     pub ask_for: Option<String>,
+    /// Who changes the request. Null if no request is to change.
     pub moved_by: Option<Mover>,
     /// For `fewer-gpus`: how many GPUs each job is to ask for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,7 +79,9 @@ pub(crate) struct ShownAction {
 /// One row of a list of Actions.
 #[derive(Debug, Clone, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct ListedAction {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
     #[serde(flatten)]
     pub action: ShownAction,

@@ -8,11 +8,13 @@ use strum::IntoStaticStr;
 /// Whose requests the policy leaves alone until the operator resumes it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Pause {
+    /// What sort of thing `name` names.
     pub scope: PauseScope,
     /// The user, the account, or the workload's name or glob. Empty for a pause of all.
     pub name: String,
 }
 
+/// What a pause covers.
 #[derive(
     Debug, Clone, Copy, PartialEq, Serialize, Deserialize, IntoStaticStr, utoipa::ToSchema,
 )]

@@ -27,7 +27,9 @@ pub(crate) struct Period {
 /// A period as a report names it, in RFC 3339. An end is null if no run has a date.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct NamedPeriod {
+    /// The period's first moment, in RFC 3339.
     pub since: Option<String>,
+    /// The moment at which the period ends, in RFC 3339.
     pub until: Option<String>,
 }
 

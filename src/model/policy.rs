@@ -64,6 +64,7 @@ impl Mode {
 /// The advice in the form in which a scheduler passes it on or applies it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Policy {
+    /// How far the policy goes at most.
     pub mode: Mode,
     /// When the policy stops applying. Epoch seconds.
     pub expires_at: i64,
@@ -73,9 +74,13 @@ pub(crate) struct Policy {
     pub standby: Vec<PolicyEntry>,
     /// A job that names one of these accounts is only advised, whatever its workload.
     pub paused_accounts: Vec<String>,
+    /// The workloads that have no entry, and why.
     pub left_out: Vec<LeftOut>,
+    /// What the operator should know about the policy, for people.
     pub warnings: Vec<String>,
+    /// Where the site is from, and what it leaves unsettled.
     pub site: SiteAge,
+    /// What to do about the workloads, with the largest gain first.
     pub actions: Vec<super::action::ListedAction>,
 }
 
@@ -89,8 +94,11 @@ impl Policy {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Entry)]
 pub(crate) struct PolicyEntry {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// How far the policy goes for this workload.
     pub mode: Mode,
     /// Why it goes less far than the policy's mode.
     pub why: Option<String>,
@@ -99,6 +107,7 @@ pub(crate) struct PolicyEntry {
     pub why_for_submitter: Option<String>,
     /// Where a job with no target of its own is sent at submission. Null if it keeps its request.
     pub slice: Option<PolicySlice>,
+    /// The slice on which one job is to be tried. Null if there is no trial.
     pub trial: Option<PolicySlice>,
     /// Every open slice on which a job is sure to work, given the time. Smallest first.
     pub choices: Vec<PolicySlice>,
@@ -122,6 +131,7 @@ pub(crate) struct PolicyEntry {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Slice)]
 pub(crate) struct PolicySlice {
+    /// The profile's name.
     pub profile: String,
     #[serde(flatten)]
     pub length: RunLength,
@@ -129,8 +139,9 @@ pub(crate) struct PolicySlice {
     pub meets_usual_target: bool,
     /// Whether another GPU model of the fleet has a profile of this name.
     pub is_ambiguous: bool,
-    /// The GRES type or the resource, and Slurm's partition.
+    /// The GRES type or the resource.
     pub ask: String,
+    /// Slurm's partition. Null if the job keeps its own.
     pub partition: Option<String>,
     #[serde(skip)]
     pub route: Route,
@@ -144,6 +155,7 @@ pub(crate) struct PolicySlice {
 /// How long a job takes on one size. Both figures are 0 where its length is not its speed.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct RunLength {
+    /// The time that a job is expected to take.
     pub expected_s: f64,
     /// The time that a job's limit or target must allow.
     pub bound_s: f64,
@@ -165,8 +177,11 @@ pub(crate) enum StuckPodSight {
 /// A workload that has no entry in the policy, and why.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct LeftOut {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The reason, for people. Its wording may change.
     pub why: String,
     /// None unless the workload's owner may wonder: the policy has moved its jobs before, or a slice is closed to them.
     #[serde(skip)]

@@ -10,6 +10,7 @@ pub(crate) const REPORT_HEADER: &str = "migtune-renewal";
 /// The policy that one scheduler was last given.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Renewal {
+    /// `slurm` or `kubernetes`.
     pub scheduler: String,
     /// `off` once the policy has been removed.
     pub mode: Mode,
@@ -19,6 +20,7 @@ pub(crate) struct Renewal {
     pub expires_at: i64,
     /// The workloads whose requests the policy may rewrite.
     pub applying: u32,
+    /// What the policy warned of, and what went wrong in the renewal.
     pub warnings: Vec<String>,
 }
 

@@ -22,8 +22,11 @@ use crate::{
 /// A workload whose jobs the policy has moved, and no longer sends to a slice at submission.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct TakenBack {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The reason, for people. Its wording may change.
     pub why: String,
 }
 
@@ -106,9 +109,11 @@ pub(crate) struct PolicyStatus {
     pub is_in_force: bool,
     /// A pause takes effect at the next renewal.
     pub pauses: Vec<Pause>,
+    /// The workloads that the policy has moved before, and no longer moves.
     pub taken_back: Vec<TakenBack>,
     /// When the policy first changed a request, in epoch milliseconds. None if it never has.
     pub first_job_at: Option<i64>,
+    /// The jobs whose requests the policy has changed, in the whole history.
     pub jobs_moved: usize,
     /// The moved jobs that never started, among those submitted in the last day.
     pub jobs_stuck: usize,

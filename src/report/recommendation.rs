@@ -38,6 +38,7 @@ pub struct Report {
 struct ReportScope {
     /// The time over which the hours are counted.
     period: NamedPeriod,
+    /// Where the site is from, and what it leaves unsettled.
     site: SiteAge,
     /// The currency of the costs.
     currency: Option<String>,
@@ -74,12 +75,15 @@ pub struct Recommendation {
     pub reasons: Vec<ShownReason>,
     /// The limits that the advice must meet, all at once.
     pub targets: Vec<Limit>,
+    /// The chance that a bound holds.
     confidence: f64,
     /// The profile that slowdown is measured against.
     reference_profile: Option<String>,
     /// The qualifying profile that costs least GPU time, where that is not `profile`.
     cheapest_profile: Option<String>,
+    /// The batch size and the sharing that the advice is for.
     setting: Option<Setting>,
+    /// How many runs the workload has on this GPU model.
     runs: usize,
     /// The highest memory peak of its runs.
     pub peak_memory_mib: Option<f64>,
@@ -87,10 +91,13 @@ pub struct Recommendation {
     activity: Option<f64>,
     /// The GPU time that it holds.
     pub savings: Savings,
+    /// How the last move to a smaller profile turned out. Null if none was measured.
     follow_up: Option<FollowUp>,
     /// The lines to paste. Empty unless there is a change to make that the site allows today.
     pub requests: Vec<Request>,
+    /// The ways to serve a workload that has a throughput and a latency.
     service: Option<Service>,
+    /// How many copies could share one instance.
     sharing: Vec<ShownSharing>,
 }
 

@@ -14,7 +14,9 @@ use crate::model::{
 /// A site's offers and partitions, and what its listing leaves open.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteReport {
+    /// Where the site is from, and what it leaves unsettled.
     pub site: SiteAge,
+    /// Each kind of device that a job can ask for.
     pub offers: Vec<ShownOffer>,
     /// The limits of Slurm's partitions that have GPUs.
     pub partitions: BTreeMap<String, Partition>,
@@ -27,19 +29,23 @@ pub(crate) struct SiteReport {
 pub(crate) struct ShownOffer {
     /// The GRES type, the resource or the device class. Empty if it is untyped, or if no scheduler listed it.
     pub ask: String,
-    /// Null where the listing does not settle it.
+    /// The GPU model. Null where the listing does not settle it.
     pub gpu: Option<String>,
+    /// The devices' profile. `full` is MIG off. Null where the listing does not settle it.
     pub profile: Option<String>,
-    /// With those on nodes that are down, drained or cordoned.
+    /// All the devices, with those on nodes that are down, drained or cordoned.
     pub count: usize,
+    /// The devices that take jobs now.
     pub healthy: usize,
+    /// How many nodes have any of the devices.
     pub nodes: usize,
     /// Slurm's partitions, or the node pools.
     pub partitions: Vec<String>,
     /// What a pod must tolerate.
     pub taints: Vec<Taint>,
-    /// The most that one of its nodes has.
+    /// The most CPUs that one of its nodes has.
     pub cpus: Option<f64>,
+    /// The most RAM that one of its nodes has.
     pub host_memory_mib: Option<f64>,
     /// Why it is not for every job, is not sized, or is not settled.
     pub note: Option<String>,

@@ -37,13 +37,18 @@ pub struct ShownCandidate {
     qualifies: bool,
     /// Whether its estimates, rather than its bounds, meet every target.
     likely_meets_target: bool,
+    /// The part of a GPU that the profile takes, from 0 to 1.
     share: f64,
+    /// The memory that a job can use there. Null if it is not known.
     usable_memory_mib: Option<f64>,
+    /// How many times as long a job is expected to take as on the reference profile.
     slowdown: f64,
+    /// The pessimistic slowdown, which a target of slowdown is held against.
     slowdown_bound: f64,
     /// How much longer a session's or a service's bursts of work may take.
     #[serde(skip_serializing_if = "Option::is_none")]
     burst_slowdown: Option<f64>,
+    /// For an LLM server: its cache and its token times there.
     #[serde(skip_serializing_if = "Option::is_none")]
     llm: Option<LlmOnProfile>,
 }
@@ -74,8 +79,11 @@ impl ShownCandidate {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = SharingAdvice)]
 pub(super) struct ShownSharing {
+    /// How the copies would share it.
     sharing: Sharing,
+    /// The profile that they would share.
     profile: String,
+    /// How many copies could run at once.
     copies: u32,
     /// False for a cautious estimate.
     measured: bool,
@@ -83,6 +91,7 @@ pub(super) struct ShownSharing {
     allowed: bool,
     /// The isolation that is lost.
     gives_up: &'static str,
+    /// The settings that let them share it.
     requests: Vec<Request>,
 }
 

@@ -152,6 +152,7 @@ fn check_content_type(headers: &HeaderMap, body: &[u8]) -> Result<(), Refusal> {
 /// The reply of `/workloads`.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Workloads {
+    /// One entry for each workload and GPU model.
     workloads: Vec<WorkloadSummary>,
 }
 

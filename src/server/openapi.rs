@@ -50,11 +50,15 @@ fn json_types(kind: ColumnKind) -> Value {
 fn runs_schema() -> Value {
     let properties: Map<_, _> = COLUMNS
         .iter()
-        .map(|column| (column.name.into(), json!({"type": json_types(column.kind)})))
+        .map(|column| {
+            let schema =
+                json!({"type": json_types(column.kind), "description": column.description});
+            (column.name.into(), schema)
+        })
         .collect();
     let example = json!({"workload": "train", "gpu": "A100-40GB", "profile": "full", "duration_s": 3600, "sm_active": 0.1});
     let run = json!({"type": "object", "properties": properties, "required": ["workload"], "examples": [example]});
-    let list = json!({"type": "array", "items": run});
+    let list = json!({"type": "array", "items": run, "description": "The runs."});
     json!({"anyOf": [list, run, {"type": "object", "properties": {"runs": list}, "required": ["runs"]}]})
 }
 
@@ -66,6 +70,20 @@ fn add_refusals(paths: &mut Value) {
             operation["responses"]["4XX"] = refusal.clone();
             operation["responses"]["5XX"] = refusal.clone();
         }
+    }
+}
+
+/// utoipa describes a field that may be null only in one of its alternatives. This describes the field itself too.
+fn describe_optional_fields(schema: &mut Value) {
+    if schema["oneOf"][1]["type"] == "null"
+        && let Some(description) = schema["oneOf"][0].get("description").cloned()
+    {
+        schema["description"] = description;
+    }
+    match schema {
+        Value::Array(parts) => parts.iter_mut().for_each(describe_optional_fields),
+        Value::Object(parts) => parts.values_mut().for_each(describe_optional_fields),
+        _ => {}
     }
 }
 
@@ -91,6 +109,7 @@ pub(super) async fn description() -> Json<Value> {
     paths["/runs"]["post"]["requestBody"]["content"]["application/json"] =
         json!({"schema": runs_schema()});
     add_refusals(paths);
+    describe_optional_fields(&mut api["components"]);
     api["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     Json(api)
 }

@@ -82,6 +82,7 @@ pub(super) struct ClearFailuresParameters {
 #[derive(serde::Serialize, utoipa::ToSchema)]
 #[schema(as = Cleared)]
 pub(super) struct ClearedFailures {
+    /// The workloads whose failures were forgiven.
     workloads: Vec<String>,
 }
 

@@ -198,14 +198,19 @@ impl Candidate {
 /// An LLM server on one profile. Only the figures of its current profile are measured.
 #[derive(Debug, Clone, Copy, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct LlmOnProfile {
+    /// The tokens that the server's cache would hold.
     pub cache_tokens: Option<f64>,
     /// The server's peak use of its cache, grown by the slowdown and the headroom.
     pub load_tokens: Option<f64>,
     /// The longest request that the server allows.
     pub longest_tokens: Option<f64>,
+    /// The expected time to the first token.
     pub first_token_ms: Option<f64>,
+    /// The pessimistic time to the first token.
     pub first_token_bound_ms: Option<f64>,
+    /// The expected time between tokens.
     pub between_tokens_ms: Option<f64>,
+    /// The pessimistic time between tokens.
     pub between_tokens_bound_ms: Option<f64>,
 }
 
@@ -223,12 +228,19 @@ impl LlmOnProfile {
 /// What was predicted for the current profile before the workload moved to it, and what happened.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct FollowUp {
+    /// The profile that the workload had before.
     pub moved_from: String,
+    /// Whether the current profile is the one that was advised then.
     pub was_advised: bool,
+    /// The unit of the figures.
     pub metric: Metric,
+    /// The figure that was expected.
     pub predicted: f64,
+    /// The pessimistic figure that was predicted.
     pub bound: f64,
+    /// The figure that was measured.
     pub actual: f64,
+    /// Whether the measured figure stayed within the bound.
     pub within_bound: bool,
 }
 
@@ -258,17 +270,23 @@ impl Service {
 /// One profile at one measured setting.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct ServiceOption {
+    /// The profile's name.
     pub profile: String,
     #[serde(flatten)]
     pub setting: Setting,
     /// Of one instance, with all its clients.
     pub throughput: f64,
+    /// The pessimistic throughput of one instance.
     pub throughput_bound: f64,
+    /// The latency at this setting.
     pub latency_ms: Option<f64>,
+    /// How many such instances one GPU holds.
     pub instances_per_gpu: u32,
+    /// The throughput of all the instances of one GPU.
     pub throughput_per_gpu: f64,
-    /// The instances that the rate needs, and their share of a GPU in all.
+    /// The instances that the rate needs. Null without a rate.
     pub replicas: Option<u64>,
+    /// The share of a GPU of those instances together.
     pub gpus: Option<f64>,
 }
 

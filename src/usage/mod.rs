@@ -59,12 +59,15 @@ impl By {
 pub(crate) struct Usage {
     #[serde(flatten)]
     pub period: NamedPeriod,
+    /// Where the site is from, and what it leaves unsettled.
     pub site: SiteAge,
+    /// What the groups are.
     pub by: By,
     /// The currency of the costs, as the prices file names it.
     pub currency: Option<String>,
     /// Prices that match no GPU model, and models without a price.
     pub warnings: Vec<String>,
+    /// The hours of all groups together.
     pub total: UsageFigures,
     /// What to do, with the largest gain first.
     pub actions: Vec<ListedAction>,
@@ -74,8 +77,9 @@ pub(crate) struct Usage {
     pub days: Vec<UsageGroup>,
     /// The workloads that ran on less than they once had, by the hours that this saved.
     pub moves: Vec<CompletedMove>,
-    /// The moves whose time was predicted and then measured, and those of them that stayed within the bound.
+    /// The moves whose time was predicted and then measured.
     pub bounds_checked: usize,
+    /// How many of those moves stayed within the bound.
     pub bounds_held: usize,
     /// The workloads whose requests a policy has changed, the withdrawn ones first.
     pub policy: Vec<UnderPolicy>,
@@ -86,10 +90,15 @@ pub(crate) struct Usage {
 /// What a policy has done to one workload.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct UnderPolicy {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The runs in the period that the policy moved.
     pub runs_applied: usize,
+    /// The runs in the period that the policy sent to a trial.
     pub runs_tried: usize,
+    /// The failure for which the policy stopped moving the workload. Null if there is none.
     pub withdrawn: Option<Withdrawal>,
 }
 
@@ -97,6 +106,7 @@ pub(crate) struct UnderPolicy {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Group)]
 pub(crate) struct UsageGroup {
+    /// The owner, team, workload, kind, GPU model, node or day.
     pub name: String,
     #[serde(flatten)]
     pub figures: UsageFigures,
@@ -116,14 +126,21 @@ pub(crate) struct UsageFigures {
     pub saved_gpu_hours: f64,
     /// How busy the GPUs were kept, from 0 to 1, over the hours that have a reading.
     pub activity: Option<f64>,
-    /// The hours, spread over the period.
+    /// The hours held, as a mean number of GPUs over the period.
     pub held_gpus: Option<f64>,
+    /// The idle hours, as a mean number of GPUs.
     pub idle_gpus: Option<f64>,
+    /// The savable hours, as a mean number of GPUs.
     pub savable_gpus: Option<f64>,
+    /// The saved hours, as a mean number of GPUs.
     pub saved_gpus: Option<f64>,
+    /// The price of the hours held.
     pub held_cost: Option<f64>,
+    /// The price of the idle hours.
     pub idle_cost: Option<f64>,
+    /// The price of the savable hours.
     pub savable_cost: Option<f64>,
+    /// The price of the saved hours.
     pub saved_cost: Option<f64>,
     /// The part of what is savable that needs neither a recut nor a measurement.
     pub savable_today_gpu_hours: f64,

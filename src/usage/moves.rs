@@ -15,25 +15,33 @@ use crate::{
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Moved)]
 pub(crate) struct CompletedMove {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// What sort of job it is.
     pub kind: Kind,
+    /// The largest profile that it has run on.
     pub from: String,
     /// The smaller profile that it ran on last.
     pub to: String,
     /// The start of its first run on less, in RFC 3339.
     pub since: String,
+    /// What the move has freed within the period. Negative if it has cost more.
     pub saved_gpu_hours: f64,
     /// The workload's runs on less within the period.
     pub runs: usize,
     /// How many of `runs` failed, ran out of memory or, in a batch job, out of time.
     pub failures: usize,
-    /// The unit of the next three.
+    /// The unit of `predicted`, `bound` and `actual`.
     pub metric: Metric,
+    /// The figure that was expected on the smaller profile.
     pub predicted: Option<f64>,
+    /// The pessimistic figure that was predicted.
     pub bound: Option<f64>,
     /// Null where no speed is measured, as for a session or a service.
     pub actual: Option<f64>,
+    /// Whether the actual figure stayed within the bound. Null if it was not measured.
     pub within_bound: Option<bool>,
 }
 

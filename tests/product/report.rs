@@ -1,6 +1,6 @@
 //! The report page, the advice as metrics, and the demo.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     recommend::{candidate, find},
@@ -175,4 +175,33 @@ fn every_metric_is_documented() {
         .filter(|name| !docs.contains(&format!("`{name}`")))
         .collect();
     assert_eq!(undocumented, [""; 0]);
+}
+
+/// Adds the path of each field, and each parameter, under `schema` that has no description.
+fn find_undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
+    let lacks_description = |part: &Value| part["description"].as_str().is_none_or(str::is_empty);
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        if lacks_description(field) {
+            found.push(format!("{path}/{name}"));
+        }
+    }
+    if schema["in"] == "query" && lacks_description(schema) {
+        found.push(format!("{path}/{}", schema["name"]));
+    }
+    for (name, part) in schema.as_object().into_iter().flatten() {
+        find_undescribed(part, &format!("{path}/{name}"), found);
+    }
+    for part in schema.as_array().into_iter().flatten() {
+        find_undescribed(part, path, found);
+    }
+}
+
+#[test]
+fn every_field_of_the_api_has_a_description() {
+    let desk = Desk::new();
+    let api = desk.serve("serve --no-sampling").get("/openapi.json").1;
+    assert!(api.to_string().matches("\"description\"").count() > 500);
+    let mut undescribed = Vec::new();
+    find_undescribed(&api, "", &mut undescribed);
+    assert_eq!(undescribed, [""; 0]);
 }

@@ -39,15 +39,19 @@ pub struct Plan {
     pub(crate) is_proposal: bool,
     /// GPUs that hold something wanted.
     pub gpus_used: usize,
+    /// GPUs that are left whole and free, as `reserve` asked.
     pub(crate) gpus_reserved: usize,
+    /// GPUs that get another layout.
     pub(crate) gpus_changed: usize,
     /// Whether it is proved that no plan places more, uses fewer GPUs or, for a queue, ends sooner.
     pub optimal: bool,
     /// By what part the best possible plan could be better. Absent if that is not known.
     pub(crate) gap: Option<f64>,
+    /// What is wanted, and has no room.
     pub(crate) unplaced: Vec<Unplaced>,
     /// The further GPUs that would place it all.
     pub(crate) more_gpus_needed: usize,
+    /// The MIG strategy that Kubernetes needs for the layouts.
     pub(crate) mig_strategy: MigStrategy,
     /// The requests that must change, largest first. The rollout says when.
     pub(crate) request_changes: Vec<RequestChange>,
@@ -55,6 +59,7 @@ pub struct Plan {
     pub(crate) rollout: Vec<Wave>,
     /// False if the nodes are made up, and today's layout is only assumed.
     pub today_known: bool,
+    /// Where the site is from, and what it leaves unsettled.
     pub(crate) site: SiteAge,
     #[serde(skip)]
     pub(crate) site_before: Site,
@@ -85,10 +90,13 @@ pub struct Plan {
     /// The schedulers that the runs name.
     #[serde(skip)]
     pub(crate) schedulers: BTreeSet<String>,
+    /// When the queue would finish. Null unless the plan is for a queue.
     pub(crate) queue: Option<QueueFinish>,
+    /// The history's jobs on today's layouts and on the proposed ones. Null unless the plan is from a history.
     pub(crate) replay: Option<ReplayComparison>,
     /// What may go wrong that the replay does not show.
     pub(crate) cautions: Vec<String>,
+    /// What else to know about how the plan was made, for people.
     pub(crate) notes: Vec<String>,
     /// The site's nodes that the plan may not cut. `nodes` has all the others.
     pub(crate) left_alone: Vec<NodesLeftAlone>,
@@ -145,24 +153,32 @@ impl MigStrategy {
 /// Wanted instances for which the plan has no room.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Unplaced {
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The workload that wants them, if the plan knows it.
     pub workload: Option<String>,
     /// The smallest that would do. Absent if none does.
     pub profile: Option<String>,
+    /// How many instances have no room.
     pub count: usize,
 }
 
 /// A workload that must ask for another profile under the plan.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct RequestChange {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The profile that it uses now.
     pub from: String,
     /// The profile to ask for, and then the others in the plan that would do.
     pub to: Vec<String>,
+    /// Who changes the request.
     pub moved_by: Mover,
-    /// What it held in the period, and what the change would have freed of that.
+    /// What it held in the period.
     pub gpu_hours: f64,
+    /// What the change would have freed of those hours.
     pub savable_gpu_hours: Option<f64>,
     /// Why it is not to ask for the profile that `recommend` advises.
     pub why: Option<String>,
@@ -184,8 +200,11 @@ pub(crate) struct JobsToFinish {
 /// When a given queue of jobs would finish under the plan.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueueFinish {
+    /// The jobs in the queue.
     pub jobs: usize,
+    /// How long they are expected to take under the plan.
     pub finish_s: f64,
+    /// How long they are expected to take on whole GPUs.
     pub finish_on_whole_gpus_s: f64,
     /// What the jobs must ask for, to finish then.
     pub split: Vec<QueuedJobs>,
@@ -194,9 +213,13 @@ pub(crate) struct QueueFinish {
 /// The jobs of one queued workload that are to ask for one profile.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct QueuedJobs {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The profile to ask for.
     pub profile: String,
+    /// How many jobs are to ask for it.
     pub jobs: usize,
 }
 

@@ -11,8 +11,10 @@ use crate::{hardware::FULL, model::Sharing};
 pub struct PlannedNode {
     /// As the fleet has it, or `node-1` and so on.
     pub name: String,
+    /// The node's CPUs, if they are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cpus: Option<f64>,
+    /// The node's RAM, if it is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) memory_mib: Option<f64>,
     /// Whether only the counts of its instances are known, and not which GPU holds which.
@@ -34,7 +36,9 @@ pub struct PlannedGpu {
     pub mig_enabled: bool,
     /// Whether it holds something wanted. With MIG off it has no instances to say so.
     pub(crate) used: bool,
+    /// Whether it is left whole and free, as `reserve` asked.
     pub(crate) reserved: bool,
+    /// Whether the plan gives it another layout.
     pub(crate) changed: bool,
     /// Whether the replay shows that the jobs do as well without it.
     pub(crate) not_needed: bool,
@@ -72,6 +76,7 @@ pub(crate) enum LeftAsIs {
 pub(crate) struct NodesLeftAlone {
     /// For people, as the words that follow "nodes".
     pub why: String,
+    /// The nodes' names.
     pub nodes: Vec<String>,
 }
 
@@ -79,7 +84,9 @@ pub(crate) struct NodesLeftAlone {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[schema(as = Today)]
 pub(crate) struct TodaysLayout {
+    /// False for a GPU that is used whole.
     pub mig_enabled: bool,
+    /// Today's MIG instances.
     pub instances: Vec<PlannedInstance>,
 }
 
@@ -101,12 +108,16 @@ pub struct PlannedInstance {
 /// The workload that an instance or a whole GPU is meant for, and its setting there.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct Assignment {
+    /// The workload that it is meant for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
+    /// The batch size to run with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_size: Option<u32>,
+    /// How many processes are to share it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clients: Option<u32>,
+    /// How those processes share it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sharing: Option<Sharing>,
 }

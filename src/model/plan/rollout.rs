@@ -19,16 +19,22 @@ pub(crate) struct Wave {
     pub paused: Vec<String>,
     /// The profiles that the scheduler must then show on them.
     pub offers: Vec<String>,
+    /// Requests to change once these nodes offer their new profiles.
     pub then_move: Vec<Move>,
 }
 
 /// One workload's change of profile within a wave.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub(crate) struct Move {
+    /// The workload's name.
     pub workload: String,
+    /// The GPU model, as the catalog names it.
     pub gpu: String,
+    /// The profile that it asks for before the change.
     pub from: String,
+    /// The profile that it asks for afterwards.
     pub to: String,
+    /// Who changes the request.
     pub moved_by: Mover,
 }
 

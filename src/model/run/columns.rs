@@ -70,6 +70,7 @@ impl Value<&str> {
 /// A column of the runs table.
 pub(crate) struct Column {
     pub name: &'static str,
+    pub description: &'static str,
     pub kind: ColumnKind,
     pub get: fn(&Run) -> Value<&str>,
     pub set: fn(&mut Run, Value),

@@ -64,16 +64,17 @@ pub(crate) struct UseOfDevices {
 
 /// Declares [`Run`] and [`COLUMNS`] from one list, so that no field can lack its column.
 macro_rules! run {
-    ($($name:ident: $type:ty = $kind:ident,)*) => {
-        /// One execution of a workload. docs/runs.md describes each field.
+    ($(#[doc = $description:literal] $name:ident: $type:ty = $kind:ident,)*) => {
+        /// One execution of a workload.
         #[derive(Debug, Clone, Default, PartialEq)]
         pub(crate) struct Run {
-            $(pub $name: $type,)*
+            $(#[doc = $description] pub $name: $type,)*
         }
 
         /// Every field of [`Run`], in the order of an export.
         pub(crate) const COLUMNS: &[Column] = &[$(Column {
             name: stringify!($name),
+            description: $description.trim_ascii(),
             kind: ColumnKind::$kind,
             get: |run| run.$name.value(),
             set: |run, value| run.$name = ColumnField::read(value).unwrap_or_default()},)*];
@@ -91,71 +92,137 @@ macro_rules! run {
 }
 
 run! {
+    /// The name under which runs are sized together, such as ann/sweep.
     workload: ArcStr = Text,
+    /// The GPU model.
     gpu: ArcStr = Text,
+    /// A MIG profile, or `full` for MIG off.
     profile: ArcStr = Text,
+    /// How long the run took.
     duration_s: Reading = Seconds,
+    /// What one process did each second.
     throughput: Reading = Amount,
+    /// The latency of one request.
     latency_ms: Reading = Milliseconds,
+    /// The units done, if runs differ in size.
     work: Reading = Amount,
+    /// One process's peak of GPU memory.
     memory_used_mib: Reading = Mebibytes,
+    /// The instance's memory.
     memory_total_mib: Reading = Mebibytes,
+    /// The part of the busiest device's SMs that were active, from 0 to 1.
     sm_active: Reading = Ratio,
+    /// The part of the time in which the busiest device ran any kernel, from 0 to 1.
     gr_engine_active: Reading = Ratio,
+    /// The activity of that device's memory interface, from 0 to 1.
     dram_active: Reading = Ratio,
+    /// The occupancy of that device's SMs, from 0 to 1.
     sm_occupancy: Reading = Ratio,
+    /// The activity of that device's tensor cores, from 0 to 1.
     tensor_active: Reading = Ratio,
+    /// The activity of that device's video decoder, from 0 to 1.
     decoder_active: Reading = Ratio,
+    /// The time held unused.
     idle_s: Reading = Seconds,
+    /// The time that was watched.
     observed_s: Reading = Seconds,
+    /// Where the counters came from.
     counter_source: Option<ArcStr> = Text,
+    /// Whether the counters may read low.
     counters_doubtful: Option<bool> = Flag,
+    /// `ok`, `oom`, `timeout`, `failed`, `running` or `unknown`.
     outcome: Outcome = Outcome,
+    /// The batch size.
     batch_size: Option<u32> = Count,
+    /// How the clients shared the device: `mps` or `time-slicing`.
     sharing: Option<Sharing> = Sharing,
+    /// How many processes shared the device.
     clients: Option<u32> = Count,
+    /// The longest that the job's owner wanted it to take.
     target_s: Reading = Seconds,
+    /// The scheduler's time limit.
     time_limit_s: Reading = Seconds,
+    /// The job's cluster.
     cluster: Option<ArcStr> = Text,
+    /// The job's scheduler, such as `slurm`.
     scheduler: Option<ArcStr> = Text,
+    /// Slurm's raw id, or `namespace/pod`.
     job_id: Option<ArcStr> = Text,
+    /// The job's user or namespace.
     owner: Option<ArcStr> = Text,
+    /// When the job was submitted.
     submitted_at: Option<i64> = Time,
+    /// When the job started.
     started_at: Option<i64> = Time,
+    /// The job's node, or nodes.
     node: Option<ArcStr> = Text,
+    /// The UUID of the job's GPU.
     gpu_uuid: Option<ArcStr> = Text,
+    /// How many GPUs or instances the job held.
     gpu_count: Option<u32> = Count,
+    /// How many other jobs were on the same GPU.
     co_running: Option<u32> = Count,
+    /// The job's CPUs.
     cpus: Reading = Amount,
+    /// The job's RAM.
     host_memory_mib: Reading = Mebibytes,
+    /// The board's mean draw.
     power_w: Reading = Amount,
+    /// `batch`, `session`, `service`, `distributed` or `system`.
     kind: Option<Kind> = Kind,
+    /// Who pays for the job.
     team: Option<ArcStr> = Text,
+    /// The id that pods share if they may be parts, or attempts, of one job.
     parent_id: Option<ArcStr> = Text,
+    /// When monitoring first saw the job.
     monitored_from: Option<i64> = Time,
+    /// The job's part of a shared device, from 0 to 1.
     held_part: Reading = Ratio,
+    /// How that part changed over time.
     held_steps: Option<ArcStr> = Text,
+    /// How a policy chose the job's slice, or `off` if the job opted out.
     policy: Option<ArcStr> = Text,
+    /// An LLM server's own readings, as JSON.
     llm: Option<ArcStr> = Text,
+    /// The requests per second that a benchmark offered.
     request_rate: Reading = Amount,
+    /// The items in each of a benchmark's requests.
     request_batch_size: Option<u32> = Count,
+    /// Whether the operator has forgiven the run's failure.
     cleared: Option<bool> = Flag,
+    /// The Slurm job's partition.
     partition: Option<ArcStr> = Text,
+    /// The Slurm job's QOS.
     qos: Option<ArcStr> = Text,
+    /// The GRES type that the Slurm job asked for.
     gres_type: Option<ArcStr> = Text,
+    /// Whether a node's failure, an eviction, a pre-emption or a cancel ended the run.
     disrupted: Option<bool> = Flag,
+    /// The time in which the job had a shared device to itself.
     alone_s: Reading = Seconds,
+    /// How many idle stretches of four hours or more the run had.
     gaps: Option<u32> = Count,
+    /// The length of those stretches together.
     gap_s: Reading = Seconds,
+    /// How many of those stretches ended in more work.
     wakes: Option<u32> = Count,
+    /// Where the workload's name came from. A run without it is never grouped with other names.
     name_from: Option<ArcStr> = Text,
+    /// The board's power limit.
     power_limit_w: Reading = Amount,
+    /// The part of the duration that did no lasting work.
     lost_s: Reading = Seconds,
+    /// What the device held without the job. It is already taken off the peak.
     background_memory_mib: Reading = Mebibytes,
+    /// The pod's container images, with spaces between them.
     images: Option<ArcStr> = Text,
+    /// Each device's mean activity, idle part and peak MiB, as in `0.95/0.01/39514 0/1/0`.
     device_readings: Option<ArcStr> = Text,
+    /// The id that the job's owner knows, such as `36_5`.
     job_alias: Option<ArcStr> = Text,
+    /// The mean activity of a running job, from 0 to 1.
     mean_active: Reading = Ratio,
+    /// The highest activity that two five-minute periods of a running job reached.
     peak_active: Reading = Ratio,
 }
 

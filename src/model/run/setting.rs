@@ -42,8 +42,11 @@ impl Sharing {
 /// How a workload was configured. Each setting has its own curve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema)]
 pub(crate) struct Setting {
+    /// The batch size. Null if it is not known.
     pub batch_size: Option<u32>,
+    /// How the clients share an instance. Null for one client.
     pub sharing: Option<Sharing>,
+    /// How many processes share an instance.
     pub clients: u32,
     /// The load that a benchmark offered, in requests per 1,000 seconds.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -10,8 +10,9 @@ use crate::model::display::show_count;
 /// Where an answer's Site is from, and how old it is. Both are null if the site is not known.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub(crate) struct SiteAge {
+    /// Where the listing came from.
     pub source: Option<SiteSource>,
-    /// In whole hours.
+    /// The listing's age, in whole hours.
     pub age_hours: Option<i64>,
     /// The offers that the answer leaves out because the listing does not settle them, each with the flag that does.
     pub unsettled: Vec<String>,

@@ -106,8 +106,11 @@ impl DeviceGroup {
     Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, utoipa::ToSchema,
 )]
 pub(crate) struct Taint {
+    /// The taint's key.
     pub key: String,
+    /// The taint's value, which may be empty.
     pub value: String,
+    /// The taint's effect, such as `NoSchedule`.
     pub effect: String,
 }
 

@@ -8,21 +8,31 @@ use serde::Serialize;
 /// A limit that is null is not set.
 #[derive(Debug, Clone, Default, Serialize, utoipa::ToSchema)]
 pub(crate) struct Partition {
+    /// Whether a job that names no partition goes there.
     pub is_default: bool,
     /// Whether it is down, drained or inactive, or takes only root's jobs or those of a reservation.
     pub is_out: bool,
     /// Whether a job takes a whole node there, or must take several.
     pub gives_whole_nodes: bool,
+    /// The longest time limit that a job may have.
     pub max_time_s: Option<f64>,
+    /// The most CPUs that jobs may have on one node.
     pub max_cpus: Option<f64>,
+    /// The most RAM that a job may have on one node.
     pub max_memory_mib: Option<f64>,
+    /// The most RAM for each CPU.
     pub max_memory_per_cpu_mib: Option<f64>,
+    /// The CPUs that a job gets for each GPU, unless it asks for a number.
     pub default_cpus_per_gpu: Option<f64>,
+    /// Which accounts may use it.
     pub accounts: AccessList,
+    /// Which Unix groups may use it.
     pub groups: AccessList,
+    /// Which QOS a job may have there.
     pub qos: AccessList,
     /// Whether its jobs can be pre-empted. Null where the listing does not say.
     pub preempts: Option<bool>,
+    /// Its PriorityTier.
     pub tier: u32,
     /// By TRES. Memory's is for each MiB.
     pub billing: BTreeMap<String, f64>,
@@ -38,7 +48,9 @@ pub(crate) struct Partition {
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
 #[schema(as = Names)]
 pub(crate) struct AccessList {
+    /// The only names that may use the partition. Empty allows all.
     pub allowed: Vec<String>,
+    /// The names that may not use the partition.
     pub denied: Vec<String>,
 }
 
