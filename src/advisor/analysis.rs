@@ -2,7 +2,7 @@
 //!
 //! This module must not know where the runs are stored, or how an answer is worded.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use itertools::Itertools;
 
@@ -67,6 +67,17 @@ impl Analysis {
             replayed,
             sizings: Arc::new(sizings),
         })
+    }
+
+    /// Every workload's Action, with the hours of `period`.
+    pub fn within(&self, period: Period) -> Cow<'_, [DecidedWorkload]> {
+        if !period.has_limits() {
+            return Cow::Borrowed(&self.decided_workloads);
+        }
+        self.decided_workloads
+            .iter()
+            .map(|decided| decided.within(period))
+            .collect()
     }
 
     /// Returns a copy whose Actions are decided for another site. No workload is sized again, and the Actions are

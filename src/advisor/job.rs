@@ -14,24 +14,31 @@ use crate::{
     },
 };
 
-/// Returns every attempt with this id, the latest first. Undated attempts come last.
-pub(crate) fn attempts_of_job<'a>(analysis: &'a Analysis, id: &str) -> Vec<JobAttempt<'a>> {
-    let id = id.trim();
-    if id.is_empty() {
-        return Vec::new();
-    }
+/// Returns each of `runs` with what was decided of its workload, the latest first. Undated runs come last.
+pub(super) fn latest_first(
+    analysis: &Analysis,
+    runs: impl Iterator<Item = Run>,
+) -> impl Iterator<Item = JobAttempt<'_>> {
     let with_its_workload = |run: Run| {
         let mut all = analysis.decided_workloads.iter();
         let decided = all.find(|decided| decided.is_of(&run.workload, &run.gpu))?;
         Some(JobAttempt { run, decided })
     };
-    analysis
+    runs.sorted_by_key(|run| (Reverse(run.start_or_oldest()), run.cluster.clone()))
+        .filter_map(with_its_workload)
+}
+
+/// Returns every attempt with this id, the latest first.
+fn attempts_of_job<'a>(analysis: &'a Analysis, id: &str) -> Vec<JobAttempt<'a>> {
+    let id = id.trim();
+    if id.is_empty() {
+        return Vec::new();
+    }
+    let runs = analysis
         .workloads
         .iter()
-        .flat_map(|workload| workload.runs_of_job(id))
-        .sorted_by_key(|run| (Reverse(run.start_or_oldest()), run.cluster.clone()))
-        .filter_map(with_its_workload)
-        .collect()
+        .flat_map(|workload| workload.runs_of_job(id));
+    latest_first(analysis, runs).collect()
 }
 
 /// Which job is asked about.

@@ -13,6 +13,8 @@ mod planning;
 mod policy;
 mod pruning;
 pub(crate) mod query;
+mod search;
+mod selection;
 mod sizing;
 mod targets_file;
 
@@ -21,12 +23,14 @@ use std::sync::Arc;
 pub(crate) use analysis::Analysis;
 pub(crate) use filter::{WorkloadFilter, WorkloadSelector, matching};
 pub(crate) use future_dates::last_seen_at;
-pub(crate) use job::{JobQuery, attempts_of_job, explain_job};
+pub(crate) use job::{JobQuery, explain_job};
 pub(crate) use planning::{PlanSubject, plan};
 pub(crate) use policy::{PolicyConditions, pause_of, write_policy};
 pub(crate) use pruning::{PruneCutoff, Pruner};
 pub use query::Query;
 pub(crate) use query::{plan::PlanQuery, policy::PolicyQuery};
+pub(crate) use search::{SearchResult, search};
+pub(crate) use selection::Selection;
 pub(crate) use targets_file::TargetsFile;
 
 use crate::{

@@ -49,7 +49,7 @@ impl TargetsFile {
             is_unreadable: false,
         };
         Ok(Self {
-            path: Some(path.into()),
+            path: Some(std::path::absolute(path).unwrap_or(path.into())),
             last: watch::Sender::new(last),
         })
     }
@@ -57,6 +57,11 @@ impl TargetsFile {
     /// The rules as they were last read. It is the same `Arc` until the file is edited.
     pub fn rules(&self) -> Arc<TargetRules> {
         self.last.borrow().rules.clone()
+    }
+
+    /// None without `--targets`.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     /// Whether the last edit could not be read, so that older rules are in use.

@@ -14,7 +14,7 @@ pub(super) fn write(
     length: ListLength,
 ) -> Result<()> {
     let lead = ReportLead::of(all, length.actions());
-    paragraph(out, "", &lead.headline)?;
+    paragraph(out, "", &lead.headline.to_string())?;
     writeln!(out)?;
     for (number, decided) in (1..).zip(&lead.top) {
         let advice = decided.advice();
@@ -35,7 +35,7 @@ pub(super) fn write(
         writeln!(out)?;
     }
     for remark in &lead.remarks {
-        paragraph(out, "", remark)?;
+        paragraph(out, "", &remark.to_string())?;
     }
     if !lead.remarks.is_empty() {
         writeln!(out)?;

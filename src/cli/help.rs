@@ -11,7 +11,10 @@ const FIRST: &str = "history prometheus since nodes output gpu workload targets 
 
 /// Each heading, with the flags under it. Any other flag keeps the heading that it was declared with.
 const GROUPS: [(&str, &str); 9] = [
-    ("What to show", "owner all all-requests notes prices"),
+    (
+        "What to show",
+        "owner action limit all all-requests notes prices",
+    ),
     (
         "Targets",
         "target max-slowdown min-throughput max-latency work",

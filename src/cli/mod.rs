@@ -17,6 +17,7 @@ mod inputs;
 mod job;
 mod manual;
 mod output;
+mod own_commands;
 mod pause;
 mod plan;
 mod plan_table;
@@ -33,7 +34,7 @@ mod usage_table;
 
 use std::process::ExitCode;
 
-use clap::{FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 
@@ -91,7 +92,8 @@ enum Command {
     Man { folder: Option<std::path::PathBuf> },
 }
 
-async fn run(command: Command) -> Result<()> {
+/// `given` are the arguments of the subcommand, as they were typed.
+async fn run(command: Command, given: &ArgMatches) -> Result<()> {
     match command {
         Command::Site(arguments) => site::run(arguments).await,
         Command::Recommend(arguments) => recommend::run(arguments).await,
@@ -106,7 +108,7 @@ async fn run(command: Command) -> Result<()> {
         Command::History(arguments) => history::run(arguments).await,
         Command::Backtest(arguments) => backtest::run(arguments).await,
         Command::Trial(arguments) => trial::run(arguments).await,
-        Command::Serve(arguments) => serve::run(arguments).await,
+        Command::Serve(arguments) => serve::run(arguments, given).await,
         Command::Exporter(arguments) => exporter::run(arguments).await,
         Command::Doctor(arguments) => doctor::run(arguments).await,
         Command::StuckPods => stuck_pods::run(),
@@ -117,7 +119,7 @@ async fn run(command: Command) -> Result<()> {
 }
 
 /// Runs a command on a runtime of its own.
-fn run_to_its_end(command: Command) -> Result<()> {
+fn run_to_its_end(command: Command, given: &ArgMatches) -> Result<()> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Command::Exporter(_) = command {
         // GPU nodes have hundreds of cores, and each thread costs memory.
@@ -127,7 +129,7 @@ fn run_to_its_end(command: Command) -> Result<()> {
         .enable_all()
         .build()
         .map_err(|e| Error::io("cannot start", e))?;
-    let outcome = runtime.block_on(run(command));
+    let outcome = runtime.block_on(run(command, given));
     // Work that was abandoned, such as a call stuck in a driver, must not hold up the exit.
     runtime.shutdown_background();
     outcome
@@ -139,7 +141,8 @@ pub fn main() -> ExitCode {
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|e| e.exit());
     let is_server = matches!(command, Command::Serve(_) | Command::Exporter(_));
     output::start_logging(is_server);
-    let Err(error) = run_to_its_end(command) else {
+    let (_, given) = matches.subcommand().expect("clap requires a subcommand");
+    let Err(error) = run_to_its_end(command, given) else {
         return ExitCode::SUCCESS;
     };
     eprintln!("error: {}", crate::text::printable(&error.to_string()));

@@ -163,6 +163,8 @@ pub(super) struct ListLength {
 }
 
 impl ListLength {
+    pub const WHOLE: Self = Self { all: true };
+
     /// The most actions to list.
     pub fn actions(self) -> usize {
         if self.all { usize::MAX } else { 5 }

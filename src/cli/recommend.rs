@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 
 use super::{advice_table, flags::benchmark::BenchmarkFlags, output, sources::Sources};
 use crate::{
-    advisor::{Advisor, Query},
+    advisor::{Advisor, Query, Selection},
     error::Result,
     formats::SourceContext,
     pages::overview,
@@ -16,6 +16,8 @@ use crate::{
 pub(super) struct RecommendArguments {
     #[command(flatten)]
     query: Query,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     length: output::ListLength,
     /// Also give the DRA claim, the Docker flag and the vGPU type for the advised profile
@@ -63,9 +65,18 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
     if query.workload.is_none() && query.gpu.is_none() {
         warn_of_unused_settings(&advisor, &shown);
     }
+    let has_runs = !shown.is_empty();
+    let shown = arguments.selection.apply(shown)?;
+    let length = match arguments.selection.limit {
+        Some(_) => output::ListLength::WHOLE,
+        None => arguments.length,
+    };
     match arguments.output {
+        RecommendFormat::Table if has_runs && shown.is_empty() => {
+            output::print(|out| writeln!(out, "No workload has that action."))
+        }
         RecommendFormat::Table => output::print(|out| {
-            advice_table::write(out, &shown, arguments.length, arguments.all_requests)?;
+            advice_table::write(out, &shown, length, arguments.all_requests)?;
             output::site_age(out, analysis.site.age())
         }),
         RecommendFormat::Json => output::print_json(&Report::streamed(
@@ -74,7 +85,7 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
             arguments.all_requests,
         )),
         RecommendFormat::Html => {
-            let page = overview::standalone(&shown).into_string();
+            let page = overview::standalone(&shown, &analysis.site).into_string();
             output::print(|out| out.write_all(page.as_bytes()))
         }
         RecommendFormat::Csv => {

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use clap::Args;
+use clap::{ArgMatches, Args};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
@@ -12,6 +12,7 @@ use super::{
         site::SiteFlags, tls::TlsFlags,
     },
     inputs::AdvisorFlags,
+    own_commands,
 };
 use crate::{
     advisor::Advisor,
@@ -214,6 +215,7 @@ fn demo_folder(arguments: &ServeArguments) -> Result<Option<TempDir>> {
 /// Reads the site and the token, and then opens the history: that of `--history`, or a new one in `demo_folder`.
 async fn open_server(
     arguments: &ServeArguments,
+    given: &ArgMatches,
     advisor: Advisor,
     demo_folder: Option<&TempDir>,
 ) -> Result<Arc<Server>> {
@@ -231,16 +233,18 @@ async fn open_server(
         None => arguments.history.clone(),
     };
     let store = Store::open(&location, true).await?;
+    let history = (!arguments.demo).then(|| store.for_a_shell());
     Ok(Server::new(
         advisor,
         store,
         site,
         guard,
         records_from(arguments),
+        own_commands::of(given, history),
     ))
 }
 
-pub(super) async fn run(arguments: ServeArguments) -> Result<()> {
+pub(super) async fn run(arguments: ServeArguments, given: &ArgMatches) -> Result<()> {
     let mut advisor = arguments.advisor.advisor()?;
     let client = arguments.prometheus.client()?;
     advisor.dialect = arguments.dialect.dialect()?;
@@ -248,7 +252,7 @@ pub(super) async fn run(arguments: ServeArguments) -> Result<()> {
         advisor.prices = demo_prices();
     }
     let demo_folder = demo_folder(&arguments)?;
-    let server = open_server(&arguments, advisor, demo_folder.as_ref()).await?;
+    let server = open_server(&arguments, given, advisor, demo_folder.as_ref()).await?;
     let feed = RunFeed::open(&arguments, &server, client).await?;
     let node = feed.node_name().to_string();
 

@@ -15,11 +15,8 @@ use crate::{
     advisor::query::moment,
     error::{Error, Result},
     history::Store,
-    model::{
-        display::{show_duration, show_number},
-        site::{AccessList, Partition},
-    },
-    report::site::{ShownOffer, SiteReport},
+    model::{display::show_duration, site::Partition},
+    report::site::{ShownOffer, SiteReport, limits_in_words},
     text::printable,
 };
 
@@ -87,16 +84,6 @@ pub(super) async fn run(arguments: SiteArguments) -> Result<()> {
 }
 
 fn offer_row(offer: &ShownOffer) -> [String; 7] {
-    let mut notes: Vec<String> = offer
-        .taints
-        .iter()
-        .map(|taint| format!("taint {}", taint.key))
-        .collect();
-    // An offer that is not settled has its note among the warnings below the table.
-    let is_settled = offer.gpu.is_some() && offer.profile.is_some();
-    if is_settled {
-        notes.extend(offer.note.clone());
-    }
     let ask = if offer.ask.is_empty() {
         "-"
     } else {
@@ -114,47 +101,9 @@ fn offer_row(offer: &ShownOffer) -> [String; 7] {
         offer.count.to_string(),
         offer.healthy.to_string(),
         partitions,
-        notes.join("; "),
+        offer.remarks(),
     ];
     cells.map(|text| printable(&text).to_string())
-}
-
-/// `only accounts a, b` or `not accounts c`. None if anyone may use the partition.
-fn restriction(what: &str, names: &AccessList) -> Option<String> {
-    if !names.allowed.is_empty() {
-        Some(format!("only {what} {}", names.allowed.join(", ")))
-    } else if !names.denied.is_empty() {
-        Some(format!("not {what} {}", names.denied.join(", ")))
-    } else {
-        None
-    }
-}
-
-/// A partition's limits other than time. One that is unknown or not set is left out.
-fn limits_in_words(partition: &Partition) -> String {
-    let mut facts = Vec::new();
-    if partition.is_default {
-        facts.push("default".into());
-    }
-    if partition.is_out {
-        facts.push("takes no jobs now".into());
-    }
-    if partition.preempts == Some(true) {
-        facts.push("jobs can be pre-empted".into());
-    }
-    if let Some(cpus) = partition.max_cpus {
-        facts.push(format!("at most {} CPUs on a node", show_number(cpus)));
-    }
-    if let Some(mib) = partition.max_memory_mib {
-        facts.push(format!(
-            "at most {} GiB on a node",
-            show_number(mib / 1024.0)
-        ));
-    }
-    facts.extend(restriction("accounts", &partition.accounts));
-    facts.extend(restriction("groups", &partition.groups));
-    facts.extend(restriction("QOS", &partition.qos));
-    facts.join("; ")
 }
 
 fn partition_row((name, partition): (&String, &Partition)) -> [String; 3] {

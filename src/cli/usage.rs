@@ -187,10 +187,10 @@ pub(super) async fn run(
         UsageFormat::Json => output::print_json(&usage),
         UsageFormat::Csv => {
             output::warn_of_omissions(&usage.site);
-            output::print(|out| write_csv(&usage, out))
+            output::print(|out| write_csv(&usage, &usage.groups, out))
         }
         UsageFormat::Html => {
-            let page = pages::usage::standalone(&usage, &shown).into_string();
+            let page = pages::usage::standalone(&usage, &shown, &analysis.site).into_string();
             output::print(|out| out.write_all(page.as_bytes()))
         }
     }

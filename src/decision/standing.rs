@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     hardware::{FULL, Gpu, ProfileId, ProfileSet, Size},
     model::{
-        Kind, Outcome, Run,
+        Kind, Outcome, Period, Run,
         codes::Memory,
         display::show_time,
         policy::{APPLIED, NEVER_STARTED, TRIED},
@@ -77,6 +77,9 @@ pub(crate) struct Withdrawal {
     pub at: String,
     /// False where the run has no mark, so that its owner may have chosen the slice.
     pub is_marked: bool,
+    /// When the failed run lasted.
+    #[serde(skip)]
+    pub lasted: Period,
 }
 
 impl Withdrawal {
@@ -92,6 +95,7 @@ impl Withdrawal {
             cause: cause.into(),
             at: failure.ended_at().map(show_time).unwrap_or_default(),
             is_marked: failure.is_marked(),
+            lasted: Period::lasted_by(failure),
         })
     }
 }

@@ -88,7 +88,7 @@ pub(crate) fn write(plan: &Plan) -> String {
     };
     let head = [
         rollout::heading(plan),
-        rollout::forward(plan, cut, "`nvidia-smi -L` lists"),
+        rollout::forward(plan, cut, "\"nvidia-smi -L\" lists"),
         rollout::back(plan, restore),
     ];
     let today = plan

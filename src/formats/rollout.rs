@@ -12,9 +12,14 @@ pub(crate) fn comments(lines: &[String]) -> String {
     lines.iter().map(|line| format!("# {line}\n")).collect()
 }
 
+/// The plan's verdict for a file's head. A page shows such files as they are, so the verdict loses its backticks.
+pub(crate) fn verdict(plan: &Plan) -> Option<String> {
+    Some(plan.verdict.as_ref()?.replace('`', ""))
+}
+
 /// The plan's verdict, if it has one, and which nodes a file of commands is for.
 pub(crate) fn heading(plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::from_iter(plan.verdict.clone());
+    let mut lines = Vec::from_iter(verdict(plan));
     match plan.changed_nodes().count() {
         0 => lines.push("The plan changes no node, so there is nothing to apply.".into()),
         count => lines.push(format!(
@@ -36,7 +41,7 @@ fn moves_line(opening: &str, moves: &[Move]) -> Option<String> {
     }
     let requests = show_count(count, "request");
     Some(format!(
-        "  {opening} {requests}, as `migtune plan` lists for this wave."
+        "  {opening} {requests}, as the plan lists for this wave."
     ))
 }
 
@@ -72,7 +77,7 @@ pub(crate) fn back(plan: &Plan, commands: impl Fn(&[&PlannedNode]) -> Vec<String
     let mut lines = Vec::new();
     if plan.gpus_changed > 0 && plan.movers.contains_key(&Mover::Policy) {
         lines.push(
-            "Before going back, set the policy to `advise`, and wait until no job is queued for the new slices.".into(),
+            "Before going back, set the policy to advise, and wait until no job is queued for the new slices.".into(),
         );
     }
     for (index, (wave, nodes)) in plan.waves().iter().enumerate().rev() {

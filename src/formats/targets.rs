@@ -220,9 +220,16 @@ impl TargetRules {
     }
 
     /// How to give one workload other `limits`, each a key and its text, and leave all else as it is.
-    pub fn amendment(&self, workload: &str, limits: &[(&str, &str)]) -> TargetsAmendment {
+    ///
+    /// `listed_as` is the name by which an entry matches the workload today. For a family, that may be one job's name.
+    pub fn amendment(
+        &self,
+        workload: &str,
+        listed_as: Option<&str>,
+        limits: &[(&str, &str)],
+    ) -> TargetsAmendment {
         let pattern = globset::escape(workload);
-        let matched = self.first_match(workload);
+        let matched = listed_as.and_then(|name| self.first_match(name));
         let mut pairs = vec![format!("workload: {}", json!(pattern))];
         for (key, text) in limits {
             pairs.push(format!("{key}: {}", json!(text)));
@@ -233,7 +240,7 @@ impl TargetRules {
         let entry = format!("- {{{}}}", pairs.join(", "));
         if self.rules.is_empty() {
             return TargetsAmendment {
-                place: "make this the server's --targets file".into(),
+                place: "make this the whole of the targets file".into(),
                 text: format!("targets:\n  {entry}"),
             };
         }
@@ -246,15 +253,15 @@ impl TargetRules {
     /// Says where an entry for `pattern` must go to outrank the rule at `matched`, which applies today.
     fn place_for(&self, pattern: &str, matched: Option<usize>) -> String {
         let Some(index) = matched else {
-            return "add this below the last entry of the --targets file, indented like it".into();
+            return "add this below the last entry of the targets file, indented like it".into();
         };
         let number = index + 1;
         let old_pattern = self.rules[index].entry.pattern();
         if old_pattern == pattern {
-            format!("put this in place of entry {number} of the --targets file")
+            format!("put this in place of entry {number} of the targets file")
         } else {
             format!(
-                "put this above entry {number} ({old_pattern}) of the --targets file, indented like it"
+                "put this above entry {number} ({old_pattern}) of the targets file, indented like it"
             )
         }
     }
@@ -300,7 +307,7 @@ mod tests {
         let old = "- {workload: 'a/*', max_slowdown: 2, memory: 18GiB, kind: batch}";
         let TargetsAmendment { place, text } = parse(&format!("targets:\n{old}"))
             .unwrap()
-            .amendment("a/b", &[("max_duration", "2h")]);
+            .amendment("a/b", Some("a/b"), &[("max_duration", "2h")]);
         assert!(place.contains("above entry 1 (a/*)"), "{place}");
         let rules = parse(&format!("targets:\n{text}\n{old}")).unwrap();
         let expected = Target {
@@ -311,11 +318,11 @@ mod tests {
         assert_eq!(rules.find("a/b"), Some(&expected));
         assert!(
             rules
-                .amendment("a/b", &[])
+                .amendment("a/b", Some("a/b"), &[])
                 .place
                 .contains("in place of entry 1")
         );
-        assert!(rules.amendment("c", &[]).text.starts_with("- {"));
+        assert!(rules.amendment("c", None, &[]).text.starts_with("- {"));
     }
 
     #[test]

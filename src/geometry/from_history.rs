@@ -393,8 +393,9 @@ fn add_replays(
     }
 }
 
-/// Returns a purpose for each instance that is in use: the `fixed` ones, and then a blank one for each instance that
-/// the replay held at its peak, as far as the layouts have them. The plan shows a slice without a purpose as a spare.
+/// Returns a purpose for each instance that is in use: the `fixed` ones, and then a blank one for every other instance
+/// of a profile that a replayed job held. The moves count on the room that all of those give together. The plan shows a
+/// slice without a purpose as a spare.
 fn purposes_in_use(
     space: &LayoutSpace,
     chosen: &LayoutProposal,
@@ -403,10 +404,9 @@ fn purposes_in_use(
     let instances = space.instances(&chosen.cuts);
     let mut purposes = fixed;
     for (profile, peak) in chosen.peaks.iter() {
-        let fixed = purposes[profile].len();
-        // Part of the peak may have been on nodes that the plan leaves alone.
-        let in_use = instances[profile].min(fixed + peak);
-        purposes[profile].resize(in_use.max(fixed), InstancePurpose::default());
+        if *peak > 0 && purposes[profile].len() < instances[profile] {
+            purposes[profile].resize(instances[profile], InstancePurpose::default());
+        }
     }
     purposes
 }

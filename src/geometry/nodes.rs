@@ -128,9 +128,14 @@ fn cut(card: &mut PlannedGpu, gpu: &Gpu, layout: &Layout) {
     {
         return;
     }
+    let mut instances = std::mem::take(&mut card.instances);
+    for instance in &mut instances {
+        // The plan does not judge which of the slices that it replaces are filler.
+        instance.spare = false;
+    }
     card.today = Some(TodaysLayout {
         mig_enabled: card.mig_enabled,
-        instances: std::mem::take(&mut card.instances),
+        instances,
     });
     card.instances = spare_instances(gpu, layout);
     card.mig_enabled = !layout.is_whole(gpu);

@@ -12,7 +12,7 @@ use crate::model::{
 
 /// Earlier formats of the history lacked these columns, so a row that was stored without them is still the same run.
 /// The module `repeats` tells apart the rows that differ in them.
-const DETAILS: [&str; 9] = [
+const DETAILS: [&str; 10] = [
     "partition",
     "qos",
     "gres_type",
@@ -22,6 +22,7 @@ const DETAILS: [&str; 9] = [
     "job_alias",
     "mean_active",
     "peak_active",
+    "given_name",
 ];
 /// A stored run may differ in these columns from the row that it came from.
 const AMENDED_LATER: [&str; 2] = ["name_from", "cleared"];

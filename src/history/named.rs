@@ -153,7 +153,19 @@ impl NamedRuns {
 
     /// Whether any run's job id, or its alias, ends in `text`. Asking is far quicker than unpacking the runs.
     pub fn has_job_id_ending_in(&self, text: &str) -> bool {
-        self.packed.has_job_id_ending_in(text)
+        self.packed
+            .has_text(["job_id", "job_alias"], |id| id.ends_with(text.as_bytes()))
+    }
+
+    /// Whether any run's given name passes. Asking is far quicker than unpacking the runs.
+    pub fn has_given_name(&self, passes: impl Fn(&[u8]) -> bool) -> bool {
+        self.packed.has_text(["given_name"], passes)
+    }
+
+    /// Whether any run is a pod whose `namespace/name` passes. Asking is far quicker than unpacking the runs.
+    pub fn has_pod(&self, passes: impl Fn(&[u8]) -> bool) -> bool {
+        self.packed
+            .has_text(["job_id"], |id| id.contains(&b'/') && passes(id))
     }
 
     /// The name without any part that may have been generated.

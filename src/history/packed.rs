@@ -170,14 +170,18 @@ impl PackedRuns {
         self.others.shrink_to_fit();
     }
 
-    /// Whether any run's job id, or its alias, ends in this text. No run is unpacked to find out.
-    pub fn has_job_id_ending_in(&self, text: &str) -> bool {
-        let id_columns = ["job_id", "job_alias"].map(columns::index_of);
+    /// Whether any run has a text in one of these columns that `passes`. No run is unpacked to find out.
+    pub fn has_text<const N: usize>(
+        &self,
+        names: [&str; N],
+        passes: impl Fn(&[u8]) -> bool,
+    ) -> bool {
+        let wanted = names.map(columns::index_of);
         for mut unread in [&self.first[..], &self.others[..]] {
             while !unread.is_empty() {
                 let mut values = OwnValues::of(unread);
                 for (column, bytes) in &mut values {
-                    if id_columns.contains(&Some(column)) && bytes.ends_with(text.as_bytes()) {
+                    if wanted.contains(&Some(column)) && passes(bytes) {
                         return true;
                     }
                 }

@@ -89,6 +89,30 @@ impl Workload {
         runs.filter(move |run| has_job_id(run, id))
     }
 
+    /// Whether the workload's name passes, or the name that any of its jobs or pods had.
+    pub fn has_any_name(&self, passes: impl Fn(&[u8]) -> bool) -> bool {
+        let is_found_in = |member: &Arc<NamedRuns>| {
+            passes(member.name.as_bytes())
+                || member.has_given_name(&passes)
+                || member.has_pod(&passes)
+        };
+        passes(self.name.as_bytes()) || self.members.iter().any(is_found_in)
+    }
+
+    /// The runs of the jobs whose owner gave them this name. A job that is named like its workload is not among them.
+    pub fn runs_named(&self, name: &str) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for member in self.members.iter() {
+            if member.name != self.name && is_named_without_owner(&member.name, name) {
+                runs.extend(self.runs_of(member));
+            } else if member.has_given_name(|given| given == name.as_bytes()) {
+                let has_name = |run: &Run| run.given_name.as_deref() == Some(name);
+                runs.extend(self.runs_of(member).filter(has_name));
+            }
+        }
+        runs
+    }
+
     /// One summary for each GPU model.
     pub fn summaries(&self) -> impl Iterator<Item = WorkloadSummary> {
         self.models().map(|model| self.summary_on(model))
@@ -118,7 +142,12 @@ fn has_job_id(run: &Run, id: &str) -> bool {
     let Some(own_id) = run.job_id.as_deref() else {
         return false;
     };
-    own_id == id
-        || run.job_alias.as_deref() == Some(id)
-        || own_id.split_once('/').is_some_and(|(_, pod)| pod == id)
+    own_id == id || run.job_alias.as_deref() == Some(id) || is_named_without_owner(own_id, id)
+}
+
+/// Whether `full_name` is `name` after a user's or a namespace's prefix.
+fn is_named_without_owner(full_name: &str, name: &str) -> bool {
+    full_name
+        .split_once('/')
+        .is_some_and(|(_, rest)| rest == name)
 }

@@ -1,6 +1,7 @@
 //! The names for what is to be done about a workload. It does not know when each applies: `decision` chooses.
 
 use serde::Serialize;
+use strum::VariantNames;
 
 /// The sort of thing to do about a workload. docs/actions.md says when each applies.
 #[derive(
@@ -14,6 +15,8 @@ use serde::Serialize;
     Serialize,
     utoipa::ToSchema,
     strum::IntoStaticStr,
+    strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -31,6 +34,11 @@ pub(crate) enum ActionKind {
 impl ActionKind {
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    pub fn named(name: &str) -> Result<Self, String> {
+        let known = name.trim().to_lowercase().parse();
+        known.map_err(|_| format!("must be one of {}", Self::VARIANTS.join(", ")))
     }
 
     /// Whether the Action is to give GPUs up, and so is about no size.

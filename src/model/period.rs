@@ -135,7 +135,7 @@ fn date_of(time: &str) -> &str {
 }
 
 /// `2026-03-02 14:05`, from a time in RFC 3339.
-fn minute_of(time: &str) -> String {
+pub(crate) fn minute_of(time: &str) -> String {
     time.get(.."2026-03-02T14:05".len())
         .unwrap_or(time)
         .replace('T', " ")

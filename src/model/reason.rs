@@ -361,6 +361,17 @@ impl Reason {
         self.into()
     }
 
+    /// The figures of a reason about a size's speed. None for any other reason.
+    pub fn speed_check(&self) -> Option<SpeedCheck> {
+        match self {
+            Self::MeetsTarget { speed, .. }
+            | Self::TooSlow { speed, .. }
+            | Self::TooCloseToTarget { speed, .. }
+            | Self::SpeedUnknown { speed, .. } => Some(*speed),
+            _ => None,
+        }
+    }
+
     /// Whether the workload's owner could clear this obstacle alone, by asking for less.
     pub fn is_asking_too_much(&self) -> bool {
         matches!(

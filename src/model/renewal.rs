@@ -25,6 +25,11 @@ pub(crate) struct Renewal {
 }
 
 impl Renewal {
+    /// Whether the policy has stopped applying at `now` for want of a renewal. False if it was turned off.
+    pub fn has_expired(&self, now: i64) -> bool {
+        self.mode != Mode::Off && now >= self.expires_at
+    }
+
     /// Whether the policy may rewrite any request at `now`.
     pub fn is_in_force(&self, now: i64) -> bool {
         self.mode == Mode::Apply && self.applying > 0 && now < self.expires_at

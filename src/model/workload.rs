@@ -183,6 +183,18 @@ impl JobName {
         }
     }
 
+    /// The value for a run's `given_name`. None if the job has no name, or if its workload or its id repeats that name.
+    pub fn given_name(&self) -> Option<&str> {
+        let repeats_it = |text: &str| {
+            text.split_once('/')
+                .is_some_and(|(_, name)| name == self.given)
+        };
+        if self.given.is_empty() || repeats_it(&self.workload) || repeats_it(&self.id) {
+            return None;
+        }
+        Some(&self.given)
+    }
+
     /// Takes whatever `other`, another sighting of the same job, knows from a better source.
     pub fn learn_from(&mut self, other: &Self) {
         if self.team.is_none() {

@@ -5,7 +5,11 @@ use chrono::{Days, NaiveDate};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::{model::display::show_number, usage::UsageGroup};
+use super::{parts::name, text::figures};
+use crate::{
+    model::display::{show_amount, show_number},
+    usage::UsageGroup,
+};
 
 const MOST_COLUMNS: usize = 45;
 
@@ -38,7 +42,7 @@ impl ChartColumn {
 
     fn draw(&self, first_day: NaiveDate, top: f64) -> Markup {
         let title = format!(
-            "{first_day}: {} held, {} idle, {} savable",
+            "{first_day}: {} GPU-hours held, {} idle, {} savable",
             show_number(self.held),
             show_number(self.idle),
             show_number(self.savable)
@@ -79,14 +83,14 @@ pub(super) fn over_time(days: &[UsageGroup]) -> Markup {
     html! {
         figure {
             (legend(&[("held", "Held"), ("idle", "Idle"), ("savable", "Savable")]))
-            p.axis { span { (show_number(top)) " GPU-hours per " (unit) } }
+            p.axis { span { (figures(&format!("{} GPU-hours per {unit}", show_amount(top)))) } }
             div.columns role="img" aria-label={ "GPU-hours held, idle and savable per " (unit) } {
                 @for (index, column) in columns.iter().enumerate() {
                     @let first_day = first + Days::new((index * days_per_column) as u64);
                     (column.draw(first_day, top))
                 }
             }
-            p.axis { span { (first) } span { (last) } }
+            p.axis { span.figure { (first) } span.figure { (last) } }
         }
     }
 }
@@ -107,12 +111,12 @@ pub(super) fn bars(bars: &[Bar]) -> Markup {
     html! {
         div.bars {
             @for bar in bars {
-                span { (bar.name) }
+                (name(&bar.name))
                 div aria-hidden="true" {
                     i.held style=(extent("width", bar.whole, top)) {}
                     i.savable style=(extent("width", bar.part, top)) {}
                 }
-                span.number { (bar.text) }
+                span.number { (figures(&bar.text)) }
             }
         }
     }

@@ -1,117 +1,145 @@
 //! Today's layouts beside the proposed ones, slice by slice. `geometry` works out the widths, so this module knows no
 //! placements.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use maud::{Markup, html};
 
+use super::{parts::name, text::figures};
 use crate::{
     advisor::Advisor,
     geometry::picture::{GpuSegment, segments},
     hardware::Gpu,
-    model::plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
+    model::{
+        display::show_count,
+        plan::{Plan, PlannedGpu, PlannedInstance, PlannedNode},
+    },
     report::plan::gpu_state,
 };
 
-const MOST_NODES: usize = 8;
-
-/// The CSS class for a slice or a whole GPU: solid if it is needed, and dashed if not.
-fn class_for(is_needed: bool) -> &'static str {
-    if is_needed { "wanted" } else { "spare" }
-}
-
-/// One GPU's layout. `is_used` matters only with MIG off. `label` is for screen readers.
+/// One GPU's layout. `is_not_needed` is asked of each slice, and of a whole GPU with None.
 fn layout_bar(
     gpu: &Gpu,
     mig_enabled: bool,
     instances: &[PlannedInstance],
-    is_used: bool,
-    label: &str,
+    is_not_needed: impl Fn(Option<&PlannedInstance>) -> bool,
 ) -> Markup {
     let gap_text = if instances.is_empty() {
         "MIG on, no instance"
     } else {
         ""
     };
+    let class_of = |instance| {
+        if is_not_needed(instance) {
+            "spare"
+        } else {
+            "wanted"
+        }
+    };
     html! {
-        div.gpu role="group" aria-label=(label) {
+        div.gpu {
             @for GpuSegment { width, instance } in segments(gpu, instances) {
                 @let (class, text) = match instance {
-                    Some(instance) => (class_for(!instance.spare), instance.profile.as_str()),
+                    Some(slice) => (class_of(instance), slice.profile.as_str()),
                     None if mig_enabled => ("gap", gap_text),
-                    None => (class_for(is_used), "whole GPU"),
+                    None => (class_of(None), "whole GPU"),
                 };
-                span class=(class) style={ "flex-grow: " (width) } { (text) }
+                span class=(class) style={ "flex-grow: " (width) } title=(text) { (text) }
             }
         }
     }
 }
 
-fn todays_layout(planned: &PlannedGpu, gpu: &Gpu) -> Markup {
-    match &planned.today {
-        Some(today) => layout_bar(gpu, today.mig_enabled, &today.instances, false, "now"),
-        None => layout_bar(
-            gpu,
-            planned.mig_enabled,
-            &planned.instances,
-            !planned.not_needed,
-            "now",
-        ),
+/// Whether the plan shows that the jobs can do without a slice or, for None, without a whole GPU. A plan shows nothing
+/// of a GPU that it leaves as it is, or if its replay is in doubt.
+fn is_not_needed(plan: &Plan, planned: &PlannedGpu, slice: Option<&PlannedInstance>) -> bool {
+    if planned.left_as_is.is_some() || planned.reserved || plan.is_replay_in_doubt() {
+        return false;
     }
+    planned.not_needed || slice.is_some_and(|slice| slice.spare)
 }
 
-/// The proposed layout, or a few words where today's is drawn beside it and stays.
-fn proposed_layout(planned: &PlannedGpu, gpu: &Gpu, today_known: bool) -> Markup {
-    if planned.changed || !today_known {
-        return layout_bar(
-            gpu,
-            planned.mig_enabled,
-            &planned.instances,
-            planned.used,
-            "proposed",
-        );
-    }
-    html! { span.soft { (gpu_state(planned)) } }
-}
-
-/// One node's GPUs. A made-up node has no name, and no column for today.
-fn node_layouts(node: &PlannedNode, today_known: bool, advisor: &Advisor) -> Markup {
-    let name = if today_known {
-        &node.name
-    } else {
-        "A node like this"
-    };
-    let models = node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ");
+/// The cells of one GPU: today's layout, if that is known, and the proposed one. A GPU that stays is drawn once.
+fn gpu_cells(plan: &Plan, planned: &PlannedGpu, gpu: &Gpu) -> Markup {
+    let proposed = layout_bar(gpu, planned.mig_enabled, &planned.instances, |slice| {
+        is_not_needed(plan, planned, slice)
+    });
     html! {
-        h3 { (name) " " small { (models) } }
-        div.layouts.assumed[!today_known] {
+        @if !plan.today_known {
+            div data-label="Proposed" { (proposed) }
+        } @else if let Some(today) = &planned.today {
+            div data-label="Now" { (layout_bar(gpu, today.mig_enabled, &today.instances, |_| false)) }
+            div data-label="Proposed" { (proposed) }
+        } @else {
+            div data-label="Now" { (proposed) }
+            div data-label="Proposed" { span.soft { (gpu_state(planned)) } }
+        }
+    }
+}
+
+/// One node's models and GPUs, without its name. Neighbouring GPUs that look the same are drawn once.
+fn node_drawing(plan: &Plan, node: &PlannedNode, advisor: &Advisor) -> Markup {
+    let models = node.gpus.iter().map(|gpu| &gpu.model).unique().join(", ");
+    let cells_of = |planned: &PlannedGpu| gpu_cells(plan, planned, &advisor.gpu(&planned.model));
+    let rows = node
+        .gpus
+        .iter()
+        .chunk_by(|planned| cells_of(planned).into_string());
+    html! {
+        p.caption { (figures(&models)) }
+        div.layouts.assumed[!plan.today_known] {
             span.heading {}
-            @if today_known { span.heading { "Now" } }
+            @if plan.today_known { span.heading { "Now" } }
             span.heading { "Proposed" }
-            @for planned in &node.gpus {
-                @let gpu = advisor.gpu(&planned.model);
-                strong { "GPU " (planned.index) }
-                @if today_known {
-                    div data-label="Now" { (todays_layout(planned, &gpu)) }
+            @for (_, alike) in &rows {
+                @let alike = alike.collect_vec();
+                @match alike[..] {
+                    [first, .., last] => strong.number { "GPUs " (first.index) "–" (last.index) },
+                    _ => strong.number { "GPU " (alike[0].index) },
                 }
-                div data-label="Proposed" { (proposed_layout(planned, &gpu, today_known)) }
+                (cells_of(alike[0]))
             }
         }
     }
 }
 
-/// The first few nodes, starting with those that change.
+/// Draws each of `nodes`. Those that look the same are drawn once, under all their names.
+fn grouped<'a>(
+    plan: &Plan,
+    nodes: impl Iterator<Item = &'a PlannedNode>,
+    advisor: &Advisor,
+) -> Markup {
+    let mut by_drawing = IndexMap::<String, Vec<&PlannedNode>>::new();
+    for node in nodes {
+        let drawing = node_drawing(plan, node, advisor).into_string();
+        by_drawing.entry(drawing).or_default().push(node);
+    }
+    html! {
+        @for alike in by_drawing.values() {
+            div.alike {
+                h3 { (show_count(alike.len(), "node")) @if alike.len() > 1 { " alike" } }
+                // The nodes of a site that is not known are made up, and so are their names.
+                @if plan.today_known { p { (name(&alike.iter().map(|node| &node.name).join(", "))) } }
+                (node_drawing(plan, alike[0], advisor))
+            }
+        }
+    }
+}
+
+/// Every node, starting with those that change. If any does, the others are folded away.
 pub(super) fn section(plan: &Plan, advisor: &Advisor) -> Markup {
-    let changed = plan.nodes.iter().filter(|node| node.is_changed());
-    let unchanged = plan.nodes.iter().filter(|node| !node.is_changed());
+    let (changed, unchanged): (Vec<_>, Vec<_>) =
+        plan.nodes.iter().partition(|node| node.is_changed());
     html! {
         section.card {
             h2 { "Layouts" }
-            p.caption { "Solid slices are needed, and dashed ones are not." }
-            @for node in changed.chain(unchanged).take(MOST_NODES) {
-                (node_layouts(node, plan.today_known, advisor))
-            }
-            @if plan.nodes.len() > MOST_NODES {
-                p { a href="plan" { "All " (plan.nodes.len()) " nodes, as JSON" } }
+            p.caption { "A dashed slice or GPU is not needed: the replayed jobs do as well without it." }
+            (grouped(plan, changed.iter().copied(), advisor))
+            @if !unchanged.is_empty() {
+                details.unchanged open[changed.is_empty()] {
+                    summary { "Not changed: " (show_count(unchanged.len(), "node")) }
+                    (grouped(plan, unchanged.into_iter(), advisor))
+                }
             }
         }
     }

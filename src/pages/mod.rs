@@ -5,22 +5,36 @@
 
 mod actions;
 mod charts;
+mod commands;
 mod curve;
+mod every_size;
+mod form;
 mod layouts;
 pub(crate) mod note;
 pub(crate) mod overview;
 mod parameters;
 mod parts;
+pub(crate) mod period_form;
 pub(crate) mod plan;
+pub(crate) mod plan_form;
 pub(crate) mod policy;
+pub(crate) mod site;
+pub(crate) mod start;
 pub(crate) mod target_form;
+mod text;
 pub(crate) mod usage;
 pub(crate) mod workload;
 
+pub(crate) use commands::{ServerCommands, ShellFlag};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 pub(crate) use parameters::PageParameters;
 
-use crate::{model::site::SiteAge, schedulers::slurm::sacct};
+use text::{figures, prose};
+
+use crate::{
+    model::{Site, display::show_count},
+    report::site::doubts_in_advice,
+};
 
 /// Allows one script, [`parts::COPY`], by its hash.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; \
@@ -33,6 +47,7 @@ pub(crate) enum Tab {
     Workloads,
     Plan,
     Policy,
+    Site,
     None,
 }
 
@@ -43,14 +58,14 @@ pub(crate) struct PageFrame<'a> {
     pub root: Option<&'a str>,
     pub tab: Tab,
     pub is_simulated: bool,
-    pub site: SiteAge,
+    pub site: &'a Site,
     /// The filtered list that the reader came from, which its tab then leads to.
     pub back: Option<&'a str>,
 }
 
 impl<'a> PageFrame<'a> {
     /// The frame of a file that stands alone, with no navigation.
-    fn alone(title: &'a str, site: SiteAge) -> Self {
+    fn alone(title: &'a str, site: &'a Site) -> Self {
         Self {
             title,
             root: None,
@@ -75,6 +90,7 @@ impl<'a> PageFrame<'a> {
             (Tab::Workloads, "./", "Workloads"),
             (Tab::Plan, "plan.html", "Plan"),
             (Tab::Policy, "policy.html", "Policy"),
+            (Tab::Site, "site.html", "Site"),
         ];
         html! {
             nav aria-label="Main" {
@@ -82,6 +98,37 @@ impl<'a> PageFrame<'a> {
                     @let current = (tab == self.tab).then_some("page");
                     a href={ (root) (self.tab_address(page)) } aria-current=[current] { (name) }
                 }
+            }
+        }
+    }
+
+    /// Says what about the site is not settled and can change the advice. A file that stands alone says all of that,
+    /// and a page says the first and links to the rest.
+    fn doubts(&self) -> Markup {
+        let doubts = doubts_in_advice(self.site);
+        let Some((first, others)) = doubts.split_first() else {
+            return html! {};
+        };
+        html! {
+            p.banner.unsettled {
+                (prose(&parts::sentence(first)))
+                @if let Some(root) = self.root {
+                    @if !others.is_empty() { " The site has " (show_count(others.len(), "more open question")) "." }
+                    " " a href={ (root) "site.html#unsettled" } { "Settle the site" }
+                } @else {
+                    @for doubt in others { " " (prose(&parts::sentence(doubt))) }
+                }
+            }
+        }
+    }
+
+    fn origin_of_site(&self) -> Markup {
+        let origin = figures(&self.site.age().origin());
+        html! {
+            @if let Some(root) = self.root {
+                p.caption { a href={ (root) "site.html" } { (origin) } "." }
+            } @else if self.site.is_known() {
+                p.caption { (origin) "." }
             }
         }
     }
@@ -106,8 +153,9 @@ impl<'a> PageFrame<'a> {
                     } }
                     main {
                         @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
+                        (self.doubts())
                         (body)
-                        @if self.site.source.is_some() { p.caption { (self.site) "." } }
+                        (self.origin_of_site())
                     }
                 }
             }
@@ -117,39 +165,5 @@ impl<'a> PageFrame<'a> {
 
 /// The body of a page that cannot be shown.
 pub(crate) fn problem(cause: &str) -> Markup {
-    html! { h1 { "Nothing to show" } p.banner role="alert" { (parts::sentence(cause)) } }
-}
-
-/// The body for an empty history. `recording` is a sentence on whether anything is being recorded. `history` is the
-/// server's `--history`, written for a shell.
-pub(crate) fn start(recording: &str, history: &str) -> Markup {
-    let from_slurm = format!("{} > jobs.txt", sacct::command());
-    let from_file = format!("migtune import jobs.txt --history {history}");
-    let ways = [
-        (
-            "From a Prometheus that scrapes dcgm-exporter, restart this server with:",
-            "migtune serve --prometheus http://prometheus:9090 --since 14d",
-        ),
-        ("From Slurm, first write its jobs to a file:", &from_slurm),
-        (
-            "Then, on this server's machine, import that file, condor_history's JSON or a table of runs:",
-            &from_file,
-        ),
-        ("To find out what this node's GPUs offer:", "migtune doctor"),
-        (
-            "To look around with simulated data:",
-            "migtune serve --demo",
-        ),
-    ];
-    html! {
-        h1 { "No runs yet" }
-        p.banner role="status" { (recording) }
-        section.card {
-            h2 { "Ways to start" }
-            @for (when, command) in ways {
-                p { (when) }
-                (parts::to_copy(command))
-            }
-        }
-    }
+    html! { h1 { "Nothing to show" } (parts::alert(cause)) }
 }

@@ -7,29 +7,36 @@ use maud::{Markup, html};
 
 use super::{
     PageFrame, PageParameters, actions,
-    parts::{PageRow, hours, percent, table},
+    parameters::{MAIN_LIST, ServedPage},
+    parts::{PageRow, address, hours, linked_name, percent, row_id, table},
+    period_form::PeriodForm,
+    text::{figures, prose},
     usage, workload,
 };
 use crate::{
-    model::{action::ActionKind, codes::Verdict},
+    advisor::SearchResult,
+    model::{Site, action::ActionKind, codes::Verdict, display::show_count},
     report::{
         action::{by_importance, title},
-        job::ShownJob,
+        lead::Counted,
         reasons,
     },
     tuning::TrackRecord,
     usage::{By, DecidedWorkload, Usage, period_of},
 };
 
-const SHOW: [(&str, &str); 8] = [
+const SHOW: [(&str, &str); 11] = [
     ("", "all"),
+    ("action", "any but keep"),
     ("risk", "at risk"),
     ("idle", "to release or drop"),
     ("shrink", "to move"),
     ("try", "to measure"),
     ("keep", "to keep"),
+    ("unread", "no activity recorded"),
     ("moved", "moved"),
     ("unsizable", "not sizable"),
+    ("unknown", "profile not known"),
 ];
 const KINDS: [(&str, &str); 6] = [
     ("", "all"),
@@ -47,12 +54,27 @@ const SORT: [(&str, &str); 5] = [
     ("name", "name"),
 ];
 
+/// The address of the list of the workloads that a sentence counts, in the period of the page that was `given`.
+pub(super) fn address_of_rows(counted: Counted, given: &PageParameters) -> String {
+    let show = match counted {
+        Counted::WithAction => "action",
+        Counted::AtRisk => "risk",
+        Counted::Unread => "unread",
+        Counted::OfUnknownProfile => "unknown",
+    };
+    let parameters = given.pairs(&["since", "until"]).chain([("show", show)]);
+    format!("{}#{MAIN_LIST}", address("./", parameters))
+}
+
 /// Whether a workload passes the filter by Action. An unknown filter lets all pass.
 fn is_shown(decided: &DecidedWorkload, show: Option<&str>) -> bool {
     let advice = decided.advice();
     let kind = decided.action.kind;
     match show {
-        Some("risk") => advice.is_at_risk(),
+        Some("action") => Counted::WithAction.includes(decided),
+        Some("risk") => Counted::AtRisk.includes(decided),
+        Some("unread") => Counted::Unread.includes(decided),
+        Some("unknown") => Counted::OfUnknownProfile.includes(decided),
         Some("idle") => kind.gives_gpus_up(),
         Some("shrink") => matches!(kind, ActionKind::Move | ActionKind::MoveAfterRecut),
         Some("try") => kind == ActionKind::Measure,
@@ -82,7 +104,7 @@ fn order(a: &DecidedWorkload, b: &DecidedWorkload, sort: Option<&str>) -> Orderi
 fn track_records(all: &[DecidedWorkload]) -> Markup {
     html! {
         @for (model, record) in TrackRecord::by_model(all.iter().map(DecidedWorkload::advice)) {
-            p { small { (record.sentence(&model)) } }
+            p { small { (prose(&record.sentence(&model))) } }
         }
     }
 }
@@ -95,17 +117,17 @@ fn list(
         let advice = decided.advice();
         let cells = vec![
             html! {
-                @if let Some(href) = link(at, decided) { a href=(href) { (advice.workload) } } @else { (advice.workload) }
-                br; small { (advice.kind.name()) " on " (advice.gpu) }
+                (linked_name(&advice.workload, link(at, decided)))
+                br; small { (advice.kind.name()) " on " (figures(&advice.gpu)) }
             },
-            html! { (advice.current_profile) },
-            html! { span.verdict.(advice.verdict.name()) { (title(decided)) } },
-            html! { (hours(decided.hours.all)) },
-            html! { (percent(advice.activity)) },
-            html! { (hours(decided.freed())) },
-            html! { small { (reasons::in_one_line(decided)) } },
+            figures(&advice.current_profile),
+            html! { span.verdict.(advice.verdict.name()) { (figures(&title(decided))) } },
+            figures(&hours(decided.hours.all)),
+            figures(&percent(advice.activity)),
+            figures(&hours(decided.freed())),
+            html! { small { (prose(&reasons::in_one_line(decided))) } },
         ];
-        PageRow::plain(cells)
+        PageRow::plain(cells).with_id(row_id(&[&advice.workload, &advice.gpu]))
     });
     table(
         &[
@@ -115,50 +137,91 @@ fn list(
     )
 }
 
-/// Whether a workload's name holds the lower-case `needle`, or one of the jobs that were found by id is of it.
-fn matches_search(decided: &DecidedWorkload, needle: &str, jobs: &[ShownJob]) -> bool {
-    decided.advice().workload.to_lowercase().contains(needle)
-        || jobs
-            .iter()
-            .any(|job| decided.is_of(&job.workload, &job.gpu))
+/// Whether a workload passes every filter of the form. `found` is None if nothing was searched for.
+fn is_listed(
+    decided: &DecidedWorkload,
+    found: Option<&SearchResult>,
+    given: &PageParameters,
+) -> bool {
+    let advice = decided.advice();
+    let is_found = found.is_none_or(|found| found.workloads.contains(&advice.workload));
+    let is_of_kind = given
+        .get("kind")
+        .is_none_or(|kind| kind == advice.kind.name());
+    is_found && is_of_kind && is_shown(decided, given.get("show")) && !decided.is_outside()
 }
 
-/// `jobs` are those whose id was searched for.
-pub(crate) fn body(all: &[DecidedWorkload], jobs: &[ShownJob], given: &PageParameters) -> Markup {
-    let needle = given.get("search").unwrap_or("").trim().to_lowercase();
-    let found = all
+/// The period has fields only for a reader who came with one, from the usage page.
+fn form(period: &PeriodForm, given: &PageParameters) -> Markup {
+    html! {
+        form role="search" action={ "./#" (MAIN_LIST) } {
+            label { "Name, or a job's id" input type="search" name="search" value=[given.get("search")]; }
+            (given.choice("show", "Action", &SHOW))
+            (given.choice("kind", "Kind", &KINDS))
+            (given.choice("sort", "Sort by", &SORT))
+            @if given.get("since").is_some() || given.get("until").is_some() { (period.fields(given)) }
+            button { "Show" }
+        }
+    }
+}
+
+/// A reader who asked for anything gets the list alone, so that the answer comes first. `found` is None if nothing was
+/// searched for.
+pub(crate) fn body(
+    all: &[DecidedWorkload],
+    found: Option<&SearchResult>,
+    period: &PeriodForm,
+    given: &PageParameters,
+) -> Markup {
+    let page = ServedPage {
+        address: "./",
+        given,
+    };
+    let listed = all
         .iter()
-        .filter(|decided| matches_search(decided, &needle, jobs))
-        .filter(|decided| is_shown(decided, given.get("show")))
-        .filter(|decided| {
-            given
-                .get("kind")
-                .is_none_or(|kind| kind == decided.advice().kind.name())
-        })
+        .filter(|decided| is_listed(decided, found, given))
         .sorted_by(|a, b| order(a, b, given.get("sort")))
         .collect_vec();
-    let (shown, pages) = given.page(&found);
-    let link = |decided: &DecidedWorkload| {
-        Some(given.to_workload("./", &decided.advice().workload, &decided.advice().gpu))
+    let (shown, pages) = given.page(MAIN_LIST, &listed);
+    let link = |_, decided: &DecidedWorkload| {
+        Some(given.to_workload_from_row("./", &decided.advice().workload, &decided.advice().gpu))
     };
     html! {
         h1 { "Workloads" }
-        (actions::jobs(jobs, all, link))
-        @if needle.is_empty() { (actions::list(all, link)) (usage::tiles(&Usage::of(all, By::Kind))) (track_records(all)) }
-        section.card {
-            form #list role="search" action="./#list" {
-                label { "Name, or a job's id" input type="search" name="search" value=[given.get("search")]; }
-                (given.choice("show", "Action", &SHOW)) (given.choice("kind", "Kind", &KINDS)) (given.choice("sort", "Sort by", &SORT))
-                button { "Show" }
+        @if !given.has_any() {
+            (actions::list(all, Some(page)))
+            (usage::tiles(&Usage::of(all, By::Kind)))
+            (track_records(all))
+        }
+        section.card id=(MAIN_LIST) {
+            (form(period, given))
+            @if given.has_any() {
+                p role="status" {
+                    @if listed.is_empty() {
+                        "No workload or job matches. "
+                    } @else {
+                        (figures(&format!("{} of {}, with the hours{}. ", show_count(listed.len(), "workload"), all.len(), period_in_words(all))))
+                    }
+                    a href="./" { "Show all" }
+                }
             }
-            @if shown.is_empty() { p { "No workload or job matches. " a href="./" { "Show all" } } } @else { (list(shown, |_, decided| link(decided))) }
+            @if let Some(found) = found { (actions::jobs(found, all, page)) }
+            @if !shown.is_empty() { (list(shown, link)) }
             (pages)
         }
     }
 }
 
+fn period_in_words(all: &[DecidedWorkload]) -> String {
+    let phrase = period_of(all).named().phrase();
+    if phrase.is_empty() {
+        return " of all their runs".into();
+    }
+    phrase
+}
+
 /// One file that needs no server.
-pub(crate) fn standalone(all: &[DecidedWorkload]) -> Markup {
+pub(crate) fn standalone(all: &[DecidedWorkload], site: &Site) -> Markup {
     /// More curves than this would make a file too large to send.
     const MOST_DETAILED: usize = 200;
     let ordered = all.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
@@ -173,18 +236,12 @@ pub(crate) fn standalone(all: &[DecidedWorkload]) -> Markup {
     let body = html! {
         h1 { "GPU right-sizing" }
         @if ordered.len() != 1 {
-            (actions::list(all, |_| None)) (track_records(all))
+            (actions::list(all, None)) (track_records(all))
             section.card { (list(&ordered, link_to_detail)) }
         }
         @for (at, decided) in ordered.iter().take(MOST_DETAILED).enumerate() {
             section id={ "w" (at) } { (workload::section(decided, &period, None)) }
         }
     };
-    PageFrame::alone(
-        "GPU right-sizing",
-        all.first()
-            .map(|decided| decided.site.age())
-            .unwrap_or_default(),
-    )
-    .around(&body)
+    PageFrame::alone("GPU right-sizing", site).around(&body)
 }

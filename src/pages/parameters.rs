@@ -1,19 +1,43 @@
 //! A page's query parameters, and the links and controls that keep them.
 //!
-//! This module knows only `page` and `back`. What the other parameters mean is up to each page.
+//! This module knows only `page`, `fresh` and `back`. What the other parameters mean is up to each page.
 
 use maud::{Markup, html};
 
-use super::parts::address;
+use super::parts::{address, row_id};
 
 const ROWS_PER_PAGE: usize = 100;
+/// The id of a page's main list.
+pub(super) const MAIN_LIST: &str = "list";
 /// How the address of each list begins. `back` may lead only to these, so that no link can be made to lead elsewhere.
-const LISTS: [&str; 3] = ["./?", "usage.html?", "plan.html?"];
+const LISTS: [&str; 4] = ["./?", "usage.html?", "plan.html?", "policy.html?"];
 
 /// A page's query parameters, as names and values in the order in which they were given.
+#[derive(Clone, Default)]
 pub(crate) struct PageParameters(pub Vec<(String, String)>);
 
+/// An empty `gpu` is left out, and the page then has every model.
+fn workload_address(workload: &str, gpu: &str, back: &str) -> String {
+    let parameters = [("workload", workload), ("gpu", gpu), ("back", back)];
+    address(
+        "workload",
+        parameters
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty()),
+    )
+}
+
 impl PageParameters {
+    /// The parameters of an address such as `plan.html?moves=all#list`.
+    pub fn of_address(address: &str) -> Self {
+        let query = address.split(['?', '#']).nth(1).unwrap_or_default();
+        Self(
+            url::form_urlencoded::parse(query.as_bytes())
+                .into_owned()
+                .collect(),
+        )
+    }
+
     fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
@@ -32,6 +56,11 @@ impl PageParameters {
         } else {
             Some(value)
         }
+    }
+
+    /// Whether any parameter has a value.
+    pub(super) fn has_any(&self) -> bool {
+        self.all_with_a_value().next().is_some()
     }
 
     /// Returns [`Self::pairs`] as an owned list.
@@ -55,25 +84,27 @@ impl PageParameters {
     pub(super) fn with(&self, name: &str, value: &str) -> String {
         let others = self
             .all_with_a_value()
-            .filter(|(other, _)| *other != name && *other != "page");
+            .filter(|(other, _)| ![name, "page", "fresh"].contains(other));
         address("", others.chain([(name, value)]))
     }
 
     /// The address of this `page` as it is now filtered, for the way back to it.
     pub(super) fn here(&self, page: &str) -> String {
-        address(page, self.all_with_a_value())
+        address(
+            page,
+            self.all_with_a_value().filter(|(name, _)| *name != "fresh"),
+        )
     }
 
-    /// The address of a workload's page, which leads back to `from_page`. An empty `workload` or `gpu` is left out.
-    pub(super) fn to_workload(&self, from_page: &str, workload: &str, gpu: &str) -> String {
-        let back = self.here(from_page);
-        let parameters = [("workload", workload), ("gpu", gpu), ("back", &back)];
-        address(
-            "workload",
-            parameters
-                .into_iter()
-                .filter(|(_, value)| !value.is_empty()),
-        )
+    /// The address of a workload's page, which leads back to this `page`.
+    pub(super) fn to_workload(&self, page: &str, workload: &str, gpu: &str) -> String {
+        workload_address(workload, gpu, &self.here(page))
+    }
+
+    /// The address of a workload's page, which leads back to the workload's own row on this `page`.
+    pub(super) fn to_workload_from_row(&self, page: &str, workload: &str, gpu: &str) -> String {
+        let back = format!("{}#{}", self.here(page), row_id(&[workload, gpu]));
+        workload_address(workload, gpu, &back)
     }
 
     /// The address of the list that the reader came from. None if `back` is missing, or is not one of [`LISTS`].
@@ -88,19 +119,23 @@ impl PageParameters {
         html! { nav.back { a href=(self.back().unwrap_or(otherwise)) { "← Back to the list" } } }
     }
 
-    /// The rows of `all` that are on the page asked for, and the links to the other pages. A `page` that is missing or
-    /// is no number means the first, and one beyond the end means the last.
-    pub(super) fn page<'a, T>(&self, all: &'a [T]) -> (&'a [T], Markup) {
+    /// The rows of `all` that are on the page asked for, and the links to the other pages. Each link leads to the
+    /// element with the id `list`, and its parameter is `list`'s own, so that one page can have several lists.
+    ///
+    /// A page that is missing or is no number means the first, and one beyond the end means the last.
+    pub(super) fn page<'a, T>(&self, list: &str, all: &'a [T]) -> (&'a [T], Markup) {
+        let parameter = if list == MAIN_LIST {
+            "page".into()
+        } else {
+            format!("{list}_page")
+        };
         let pages = all.len().div_ceil(ROWS_PER_PAGE).max(1);
-        let asked_for = self.get("page").and_then(|text| text.parse().ok());
+        let asked_for = self.get(&parameter).and_then(|text| text.parse().ok());
         let page = asked_for.unwrap_or(1).clamp(1, pages);
         let rows = all.chunks(ROWS_PER_PAGE).nth(page - 1).unwrap_or_default();
-        (rows, self.page_links(page, pages))
-    }
-
-    fn page_links(&self, page: usize, pages: usize) -> Markup {
-        let address_of = |page: usize| self.with("page", &page.to_string());
-        html! {
+        let address_of =
+            |page: usize| format!("{}#{list}", self.with(&parameter, &page.to_string()));
+        let links = html! {
             @if pages > 1 {
                 nav.pages aria-label="Pages" {
                     @if page > 1 { a href=(address_of(page - 1)) { "Previous" } }
@@ -108,7 +143,8 @@ impl PageParameters {
                     @if page < pages { a href=(address_of(page + 1)) { "Next" } }
                 }
             }
-        }
+        };
+        (rows, links)
     }
 
     /// A drop-down list for the parameter `name`. Each option is a value and the text that is shown for it.
@@ -122,6 +158,23 @@ impl PageParameters {
                     }
                 }
             }
+        }
+    }
+}
+
+/// The served page that something is drawn on. A file that stands alone has none, and so has no links.
+#[derive(Clone, Copy)]
+pub(super) struct ServedPage<'a> {
+    pub address: &'a str,
+    pub given: &'a PageParameters,
+}
+
+impl ServedPage<'_> {
+    /// As [`PageParameters::page`]. A file that stands alone has all the rows.
+    pub fn rows<'a, T>(page: Option<Self>, list: &str, all: &'a [T]) -> (&'a [T], Markup) {
+        match page {
+            Some(page) => page.given.page(list, all),
+            None => (all, html! {}),
         }
     }
 }

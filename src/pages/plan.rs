@@ -8,13 +8,19 @@ use super::{
     PageParameters,
     charts::{self, Bar},
     layouts,
-    parts::{PageRow, cells, download, sentence, table, to_copy, to_paste},
+    parameters::MAIN_LIST,
+    parts::{
+        PageRow, alert, cells, download, hours, linked_name, minute, row_id, sentence, table,
+        to_copy, to_paste, wait,
+    },
+    plan_form::PlanForm,
+    text::{figures, prose},
 };
 use crate::{
     advisor::Advisor,
     model::{
         action::Mover,
-        display::{show_count, show_hours, show_time, show_wait},
+        display::show_count,
         plan::{Plan, ReplayComparison, ReplayResult, RequestChange},
         prices::show_money,
     },
@@ -28,13 +34,13 @@ use crate::{
 /// A longer configuration is only offered as a download.
 const MOST_SHOWN_BYTES: usize = 20_000;
 
-/// A bar for one `wait` of each named replay.
-fn wait_bars(results: &[(String, &ReplayResult)], wait: fn(&ReplayResult) -> f64) -> Markup {
+/// A bar for one wait of each named replay.
+fn wait_bars(results: &[(String, &ReplayResult)], wait_of: fn(&ReplayResult) -> f64) -> Markup {
     let bar = |(name, result): &(String, &ReplayResult)| Bar {
         name: name.clone(),
-        whole: wait(result),
+        whole: wait_of(result),
         part: 0.0,
-        text: show_wait(wait(result)),
+        text: wait(wait_of(result)),
     };
     charts::bars(&results.iter().map(bar).collect::<Vec<_>>())
 }
@@ -45,9 +51,7 @@ fn waits(replay: &ReplayComparison, plan: &Plan) -> Markup {
     html! {
         section.card {
             h2 { "Waits" }
-            @if !replay.waits_known {
-                p { "Unknown: no run has a submission time." }
-            } @else if does_any_job_wait {
+            @if does_any_job_wait {
                 p.caption { "Mean" }
                 (wait_bars(&results, |result| result.mean_wait_s))
                 p.caption { "Slowest 5%" }
@@ -61,13 +65,7 @@ fn waits(replay: &ReplayComparison, plan: &Plan) -> Markup {
 
 /// The table of the replays. The cost has a column only if today's is known.
 fn replay_results(replay: &ReplayComparison, plan: &Plan, currency: Option<&str>) -> Markup {
-    let mut headings = vec![
-        "Layout",
-        "GPUs#",
-        "GPU-hours#",
-        "Targets met#",
-        "Never start#",
-    ];
+    let mut headings = vec!["Layout", "Takes#", "Held#", "Targets met#", "Never start#"];
     if replay.today.cost.is_some() {
         headings.push("Cost#");
     }
@@ -77,10 +75,10 @@ fn replay_results(replay: &ReplayComparison, plan: &Plan, currency: Option<&str>
             let cost = result.cost.map(|cost| show_money(cost, currency));
             let row = cells([
                 name,
-                result.gpus.to_string(),
-                show_hours(result.gpu_hours),
-                result.jobs_on_target.to_string(),
-                result.jobs_stranded.to_string(),
+                show_count(result.gpus, "GPU"),
+                hours(Some(result.gpu_hours)),
+                show_count(result.jobs_on_target, "job"),
+                show_count(result.jobs_stranded, "job"),
                 cost.unwrap_or_default(),
             ]);
             PageRow::plain(row)
@@ -88,7 +86,7 @@ fn replay_results(replay: &ReplayComparison, plan: &Plan, currency: Option<&str>
     html! {
         section.card {
             h2 { "Replayed" }
-            p.caption { (show_count(replay.today.jobs, "job")) (plan.period.phrase()) }
+            p.caption { (show_count(replay.today.jobs, "job")) (figures(&plan.period.phrase())) }
             (table(&headings, rows))
         }
     }
@@ -118,7 +116,7 @@ fn waits_by_size(replay: &ReplayComparison) -> Markup {
 pub(crate) fn planned_request(change: &RequestChange) -> Markup {
     html! {
         section.card {
-            h2 { "Under the plan, ask for " (change.to[0]) }
+            h2 { "Under the plan, ask for " (figures(&change.to[0])) }
             @for request in &change.requests { (to_paste(request)) }
             p.caption { "The rest of this page is about the GPUs as they are cut today." }
         }
@@ -126,17 +124,18 @@ pub(crate) fn planned_request(change: &RequestChange) -> Markup {
 }
 
 fn request_row(change: &RequestChange, given: &PageParameters) -> Vec<Markup> {
-    let link = given.to_workload("plan.html", &change.workload, &change.gpu);
+    let link = given.to_workload_from_row("plan.html", &change.workload, &change.gpu);
     let by_whom = match change.moved_by {
         Mover::Policy => "by the policy",
         Mover::Owner => "by its owner",
     };
     let workload = html! {
-        a href=(link) { (change.workload) }
-        @if let Some(why) = &change.why { br; small { (why) } }
+        (linked_name(&change.workload, Some(link.clone())))
+        br; small { "on " (figures(&change.gpu)) }
+        @if let Some(why) = &change.why { br; small { (prose(why)) } }
     };
-    let profiles = html! { (change.from) " to " strong { (change.to[0]) } br; small { (by_whom) } };
-    let held = html! { (show_hours(change.gpu_hours)) };
+    let profiles = html! { (figures(&change.from)) " to " strong { (figures(&change.to[0])) } br; small { (by_whom) } };
+    let held = figures(&hours(Some(change.gpu_hours)));
     let line = match &change.requests[..] {
         [only] => to_copy(&only.text),
         _ => html! { a href=(link) { "For each scheduler" } },
@@ -145,12 +144,12 @@ fn request_row(change: &RequestChange, given: &PageParameters) -> Vec<Markup> {
 }
 
 fn requests(changes: &[RequestChange], given: &PageParameters) -> Markup {
-    let (shown, page_links) = given.page(changes);
-    let rows = shown
-        .iter()
-        .map(|change| PageRow::plain(request_row(change, given)));
+    let (shown, page_links) = given.page(MAIN_LIST, changes);
+    let rows = shown.iter().map(|change| {
+        PageRow::plain(request_row(change, given)).with_id(row_id(&[&change.workload, &change.gpu]))
+    });
     html! {
-        section.card {
+        section.card id=(MAIN_LIST) {
             h2 { "Requests to change" }
             (table(&["Workload", "Change", "Held#", "Line"], rows))
             (page_links)
@@ -158,12 +157,12 @@ fn requests(changes: &[RequestChange], given: &PageParameters) -> Markup {
     }
 }
 
-fn rollout(plan: &Plan) -> Markup {
+fn rollout(plan: &Plan, form: &PlanForm) -> Markup {
     html! {
         section.card {
             h2 { "Rollout" }
             ol {
-                @for step in report::plan::rollout_steps(plan) { li { (step.replace('`', "")) } }
+                @for step in report::plan::rollout_steps(plan) { li { (form.linked(&step)) } }
             }
             p.caption { "To go back, undo these steps in reverse. Each configuration has the commands." }
         }
@@ -180,50 +179,74 @@ fn configuration(plan: &Plan, format: LayoutFormat) -> Markup {
                     p { (download(&format!("migtune-{}.txt", format.name), &text)) }
                     @if text.len() <= MOST_SHOWN_BYTES { (to_copy(&text)) }
                 }
-                Err(cause) => p.mistake { (sentence(&cause.to_string())) },
+                Err(cause) => p.mistake { (prose(&sentence(&cause.to_string()))) },
             }
         }
     }
 }
 
-/// The page's body. `made_at` is in epoch milliseconds. `is_fresh` is false if the history or the fleet has changed
-/// since.
+/// A plan, and when it was made.
+pub(crate) struct DatedPlan<'a> {
+    pub plan: &'a Plan,
+    /// In epoch milliseconds.
+    pub made_at: i64,
+    /// False if the history or the fleet has changed since.
+    pub is_fresh: bool,
+}
+
+fn options(form: &PlanForm) -> Markup {
+    html! {
+        section.card {
+            h2 { "Options" }
+            (form.show())
+            @if form.has_options() { p { a href="plan.html" { "Back to the plan without options" } } }
+        }
+    }
+}
+
+/// The page's body where there is no plan. `cause` is None if the form names the mistake itself.
+pub(crate) fn body_without_plan(cause: Option<&str>, form: &PlanForm) -> Markup {
+    html! {
+        h1 { "Plan" }
+        @if let Some(cause) = cause { (alert(cause)) }
+        (options(form))
+    }
+}
+
 pub(crate) fn body(
-    plan: &Plan,
-    made_at: i64,
-    is_fresh: bool,
+    dated: &DatedPlan,
+    form: &PlanForm,
     advisor: &Advisor,
     given: &PageParameters,
 ) -> Markup {
-    let made_at_whole_second = made_at / 1000 * 1000;
+    let plan = dated.plan;
     let warnings = report::plan::warnings(plan);
     let currency = advisor.prices.currency.as_deref();
     html! {
         h1 { "Plan" }
-        @if let Some(verdict) = &plan.verdict { p.lead.verdict { strong { (verdict.replace('`', "")) } } }
-        p { (report::plan::headline(plan)) }
+        @if let Some(verdict) = &plan.verdict { p.lead.verdict { strong { (form.linked(verdict)) } } }
+        p { (figures(&report::plan::headline(plan))) }
         p.soft {
-            "Made at " (show_time(made_at_whole_second)) ". "
-            @if !is_fresh {
+            "Made at " (figures(&minute(dated.made_at)))
+            @if form.has_options() { ", with " a href="#options" { "your options" } }
+            ". "
+            @if !dated.is_fresh {
                 strong.grow { "The history or the fleet has changed since. " }
-                a href="plan.html?fresh=1" { "Make it anew" }
+                a href=(given.with("fresh", "1")) { "Make it anew" }
             }
         }
         @if !warnings.is_empty() {
-            ul.banner { @for warning in &warnings { li { (warning.replace('`', "")) "." } } }
+            ul.banner { @for warning in &warnings { li { (form.linked(&format!("{warning}."))) } } }
         }
         @if let Some(replay) = &plan.replay {
-            div.pair {
-                (waits(replay, plan))
-                (replay_results(replay, plan, currency))
-            }
-            @if replay.waits_known { (waits_by_size(replay)) }
+            (replay_results(replay, plan, currency))
+            @if replay.waits_known { div.pair { (waits(replay, plan)) (waits_by_size(replay)) } }
         }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }
         @if plan.may_be_rolled_out() {
-            (rollout(plan))
-            section.card {
+            (rollout(plan, form))
+            section.card #configuration {
                 h2 { "Configuration" }
                 @for format in formats_for(plan) { (configuration(plan, format)) }
             }
@@ -231,8 +254,9 @@ pub(crate) fn body(
         @if !plan.notes.is_empty() {
             section.card {
                 h2 { "Notes" }
-                ul { @for note in &plan.notes { li { (note.replace('`', "")) "." } } }
+                ul { @for note in &plan.notes { li { (form.linked(&format!("{note}."))) } } }
             }
         }
+        (options(form))
     }
 }

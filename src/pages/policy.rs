@@ -3,66 +3,94 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::parts::{PageRow, cells, cut_short, or_dash, sentence, table, tile};
+use super::{
+    PageParameters,
+    parameters::ServedPage,
+    parts::{PageRow, alert, cells, linked_name, minute, sentence, table, tile, wait},
+    text::{figures, prose},
+};
 use crate::{
     model::{
-        display::{show_count, show_time, show_wait},
+        display::{show_count, show_number},
+        period::minute_of,
         policy::Mode,
         renewal::Renewal,
     },
     report::policy_status::{PolicyStatus, QueueStretch},
-    usage::Usage,
+    usage::{UnderPolicy, Usage},
 };
 
-const MOST_WORKLOADS: usize = 100;
+fn workload_link(workload: &str, gpu: &str, page: Option<ServedPage>) -> Markup {
+    linked_name(
+        workload,
+        page.map(|page| page.given.to_workload(page.address, workload, gpu)),
+    )
+}
 
-pub(super) fn workloads(usage: &Usage) -> Markup {
-    let rows = usage.policy.iter().take(MOST_WORKLOADS).map(|row| {
-        let withdrawn = row
-            .withdrawn
-            .as_ref()
-            .map(|run| format!("{} on {}, at {}", run.cause, run.profile, run.at));
-        PageRow::plain(cells([
-            row.workload.clone(),
-            row.runs_applied.to_string(),
-            row.runs_tried.to_string(),
-            withdrawn.unwrap_or("no".into()),
-        ]))
-    });
+fn workload_row(row: &UnderPolicy, page: Option<ServedPage>) -> PageRow {
+    let withdrawn = match &row.withdrawn {
+        Some(run) if run.at.is_empty() => format!("{} on {}", run.cause, run.profile),
+        Some(run) => format!(
+            "{} on {}, at {} UTC",
+            run.cause,
+            run.profile,
+            minute_of(&run.at)
+        ),
+        None => "no".into(),
+    };
+    let mut all = vec![workload_link(&row.workload, &row.gpu, page)];
+    all.extend(cells([
+        row.gpu.clone(),
+        show_count(row.runs_applied, "run"),
+        show_count(row.runs_tried, "run"),
+        withdrawn,
+    ]));
+    PageRow::plain(all)
+}
+
+pub(super) fn workloads(usage: &Usage, page: Option<ServedPage>) -> Markup {
+    let (shown, pages) = ServedPage::rows(page, "applied", &usage.policy);
     html! {
-        @if !usage.policy.is_empty() {
-            section.card { h2 { "What the policy did" } (table(&["Workload", "Runs applied#", "Runs tried#", "Withdrawn"], rows)) (cut_short(MOST_WORKLOADS, usage.policy.len())) }
+        @if !shown.is_empty() {
+            section.card #applied {
+                h2 { "What the policy did" }
+                (table(&["Workload", "GPU", "Applied#", "Tried#", "Withdrawn"], shown.iter().map(|row| workload_row(row, page))))
+                (pages)
+            }
         }
     }
 }
 
 fn queues(status: &PolicyStatus) -> Markup {
-    let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("-".into(), show_wait);
+    let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("–".into(), wait);
+    let held = |stretch: QueueStretch| {
+        stretch.held.map_or("–".into(), |held| {
+            format!("{} devices", show_number(held))
+        })
+    };
     let rows = status.queues.iter().map(|queue| {
-        let name = format!("{} {}", queue.gpu, queue.profile);
-        let instances = queue.instances.to_string();
         PageRow::plain(cells([
-            name,
-            instances,
+            format!("{} of {}", queue.profile, queue.gpu),
+            show_count(queue.instances, "device"),
             wait(queue.before),
             wait(queue.since),
-            or_dash(queue.before.held),
-            or_dash(queue.since.held),
+            held(queue.before),
+            held(queue.since),
         ]))
     });
     let headings = [
         "Offer",
-        "Instances today#",
+        "Today#",
         "Mean wait before#",
-        "Since#",
-        "Held on average before#",
-        "Since#",
+        "Mean wait since#",
+        "Mean held before#",
+        "Mean held since#",
     ];
     html! {
         section.card {
             h2 { "The real queues" }
             p.caption {
-                @if let Some(at) = status.first_job_at { "Before and since the policy's first job, at " (show_time(at)) ". " }
+                @if let Some(at) = status.first_job_at { "Before and since the policy's first job, at " (figures(&minute(at))) ". " }
                 @else { "The history has no job that the policy moved. " }
                 "Only the last 30 days count."
             }
@@ -71,16 +99,33 @@ fn queues(status: &PolicyStatus) -> Markup {
     }
 }
 
-fn last_renewal(renewal: &Renewal) -> String {
-    let at = show_time(renewal.renewed_at);
+fn last_renewal(renewal: &Renewal, status: &PolicyStatus) -> String {
+    let scheduler = &renewal.scheduler;
+    let at = minute(renewal.renewed_at);
     if renewal.mode == Mode::Off {
-        return format!("Turned off at {at}");
+        return format!("Turned off for {scheduler} at {at}");
+    }
+    if status.expired.contains(scheduler) {
+        return format!("Last renewed for {scheduler} at {at}");
     }
     format!(
-        "Renewed at {at} in mode {}, to move {} until {}",
+        "Renewed for {scheduler} at {at} in mode {}, to move {} until {}",
         renewal.mode.name(),
         show_count(renewal.applying as usize, "workload"),
-        show_time(renewal.expires_at)
+        minute(renewal.expires_at)
+    )
+}
+
+/// What an expired policy means, and where to look for the cause.
+fn expiry(renewal: &Renewal) -> String {
+    let look = match renewal.scheduler.as_str() {
+        "slurm" => "`journalctl -u migtune-policy` on the controller",
+        _ => "the log of the CronJob that renews it",
+    };
+    format!(
+        "the policy for {} expired at {}, so jobs get what they ask for. No renewal came in time: see {look}",
+        renewal.scheduler,
+        minute(renewal.expires_at)
     )
 }
 
@@ -90,40 +135,71 @@ fn rewriting_tile(status: &PolicyStatus) -> Markup {
     }
     let state = if status.is_in_force {
         "In force"
+    } else if !status.expired.is_empty() {
+        "Expired"
     } else {
         "Not in force"
     };
-    let detail = status.renewals.iter().map(last_renewal).join(". ");
-    tile("Rewriting", state, &detail)
+    let mut each = status
+        .renewals
+        .iter()
+        .map(|renewal| last_renewal(renewal, status));
+    tile("Rewriting", state, &each.join(". "))
 }
 
-fn taken_back(status: &PolicyStatus) -> Markup {
-    let rows = status.taken_back.iter().map(|row| {
-        PageRow::plain(cells([
-            row.workload.clone(),
-            row.gpu.clone(),
-            sentence(&row.why),
-        ]))
-    });
+fn how_to_turn_on() -> Markup {
     html! {
-        @if !status.taken_back.is_empty() {
-            section.card { h2 { "Taken back" } (table(&["Workload", "GPU", "Why"], rows)) }
+        section.card {
+            h2 { "Turning it on" }
+            p {
+                "The policy runs in your scheduler, so this server cannot turn it on. "
+                a href="policy?for=slurm&mode=apply&output=json" { "See what it would do" } ", as JSON."
+            }
+            ul {
+                li { (prose("On Slurm, install `migtune-policy.timer` as docs/start-slurm.md shows, and set `MIGTUNE_MODE=apply` in `/etc/migtune/policy.env`.")) }
+                li { (prose("On Kubernetes, upgrade the chart with `--set policy.enabled=true,policy.mode=apply`.")) }
+            }
         }
     }
 }
 
-pub(crate) fn body(status: &PolicyStatus, usage: &Usage) -> Markup {
+fn taken_back(status: &PolicyStatus, page: ServedPage) -> Markup {
+    let (shown, pages) = page.given.page("taken_back", &status.taken_back);
+    let rows = shown.iter().map(|row| {
+        PageRow::plain(vec![
+            workload_link(&row.workload, &row.gpu, Some(page)),
+            figures(&row.gpu),
+            prose(&sentence(&row.why)),
+        ])
+    });
+    html! {
+        @if !shown.is_empty() {
+            section.card #taken_back { h2 { "Taken back" } (table(&["Workload", "GPU", "Why"], rows)) (pages) }
+        }
+    }
+}
+
+pub(crate) fn body(status: &PolicyStatus, usage: &Usage, given: &PageParameters) -> Markup {
+    let page = ServedPage {
+        address: "policy.html",
+        given,
+    };
+    let is_applying = |renewal: &Renewal| renewal.mode == Mode::Apply;
     html! {
         h1 { "Policy" }
-        @for warning in status.renewals.iter().flat_map(|last| &last.warnings) { p.banner role="alert" { (sentence(warning)) } }
+        @for renewal in &status.renewals {
+            @if status.expired.contains(&renewal.scheduler) { (alert(&expiry(renewal))) }
+            @for warning in &renewal.warnings { (alert(warning)) }
+        }
         @for pause in &status.pauses { p.banner { "The policy is paused " (pause) "." } }
         div.tiles {
             (rewriting_tile(status))
-            (tile("Jobs moved", &status.jobs_moved.to_string(), "in the whole history"))
-            (tile("Jobs stuck", &status.jobs_stuck.to_string(), "of those sent in the last day"))
+            (tile("Moved", &show_count(status.jobs_moved, "job"), "in the whole history"))
+            (tile("Stuck", &show_count(status.jobs_stuck, "job"), "of those sent in the last day"))
         }
-        (taken_back(status))
-        (queues(status))
-        (workloads(usage))
+        @if !status.renewals.iter().any(is_applying) { (how_to_turn_on()) }
+        (taken_back(status, page))
+        @if !status.queues.is_empty() { (queues(status)) }
+        (workloads(usage, Some(page)))
     }
 }

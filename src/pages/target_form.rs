@@ -2,69 +2,68 @@
 
 use maud::{Markup, html};
 
-use super::{PageParameters, parts::to_copy};
+use super::{
+    PageParameters, ServerCommands, ShellFlag,
+    form::TextField,
+    parts::{address, restart, to_copy},
+    text::figures,
+};
 use crate::{
-    advisor::{Query, query::parameters},
+    advisor::{Query, TargetsFile, query::parameters},
     error::Result,
-    formats::{targets::TargetRules, units},
+    formats::units,
     model::codes::Metric,
     tuning::advice::Advice,
+    usage::DecidedWorkload,
 };
 
-/// One input of the form.
-struct TargetField {
-    /// The query parameter.
-    name: &'static str,
-    label: &'static str,
-    example: &'static str,
-    /// What to say of a value that cannot be read.
-    hint: &'static str,
-    /// The field's key in a targets file. None if that file cannot hold the value.
-    key: Option<&'static str>,
-}
-
-const FIELDS: [TargetField; 5] = [
-    TargetField {
+const FIELDS: [TextField; 5] = [
+    TextField {
         name: "target",
         label: "Finish within",
         example: "2h",
         hint: "Write a time with its unit, such as 2h or 90m.",
-        key: Some("max_duration"),
     },
-    TargetField {
+    TextField {
         name: "min_throughput",
         label: "Least throughput",
         example: "400",
         hint: "Write a number per second, such as 400.",
-        key: Some("min_throughput"),
     },
-    TargetField {
+    TextField {
         name: "max_latency",
         label: "Longest latency",
         example: "20ms",
         hint: "Write a time with its unit, such as 20ms.",
-        key: Some("max_latency"),
     },
-    TargetField {
+    TextField {
         name: "max_slowdown",
         label: "Slow down at most",
         example: "1.5x",
         hint: "Write a factor of 1 or more, such as 1.5x.",
-        key: Some("max_slowdown"),
     },
-    TargetField {
+    TextField {
         name: "confidence",
         label: "Confidence",
         example: "90%",
         hint: "Write a percentage from 50 to 99.9.",
-        key: None,
     },
 ];
+/// Each field that a targets file can hold, with its key there.
+const KEYS: [(&str, &str); 4] = [
+    ("target", "max_duration"),
+    ("min_throughput", "min_throughput"),
+    ("max_latency", "max_latency"),
+    ("max_slowdown", "max_slowdown"),
+];
+/// The file that a server without `--targets` is told to make.
+const NEW_FILE: &str = "targets.yaml";
 
 /// The form, with what the reader typed into it.
 pub(crate) struct TargetForm<'a> {
     given: &'a PageParameters,
-    rules: &'a TargetRules,
+    targets: &'a TargetsFile,
+    commands: &'a ServerCommands,
     /// The names of the fields whose values cannot be read.
     wrong: Vec<&'static str>,
 }
@@ -85,7 +84,11 @@ fn as_parameter(name: &str, typed: &str) -> Option<(String, String)> {
 impl<'a> TargetForm<'a> {
     /// Returns the form, and the query that the page is to answer. If any field is wrong, the query has none of the
     /// fields.
-    pub fn read(given: &'a PageParameters, rules: &'a TargetRules) -> Result<(Self, Query)> {
+    pub fn read(
+        given: &'a PageParameters,
+        targets: &'a TargetsFile,
+        commands: &'a ServerCommands,
+    ) -> Result<(Self, Query)> {
         let mut right = Vec::new();
         let mut wrong = Vec::new();
         for field in &FIELDS {
@@ -108,7 +111,8 @@ impl<'a> TargetForm<'a> {
         Ok((
             Self {
                 given,
-                rules,
+                targets,
+                commands,
                 wrong,
             },
             query,
@@ -125,20 +129,19 @@ impl<'a> TargetForm<'a> {
         !self.is_wrong() && FIELDS.iter().any(|field| self.is_filled(field))
     }
 
-    fn is_filled(&self, field: &TargetField) -> bool {
+    fn is_filled(&self, field: &TextField) -> bool {
         self.given.get(field.name).is_some()
     }
 
     /// What was typed into the fields that a targets file can hold, each with its key there.
     fn limits_to_keep(&self) -> Vec<(&'static str, &str)> {
-        FIELDS
-            .iter()
-            .filter_map(|field| Some((field.key?, self.given.get(field.name)?.trim())))
+        KEYS.into_iter()
+            .filter_map(|(name, key)| Some((key, self.given.get(name)?.trim())))
             .collect()
     }
 
     /// Whether to show a field: if it is filled in, or if the workload has the metric that the field limits.
-    fn is_shown(&self, field: &TargetField, advice: &Advice) -> bool {
+    fn is_shown(&self, field: &TextField, advice: &Advice) -> bool {
         if self.is_filled(field) {
             return true;
         }
@@ -150,33 +153,49 @@ impl<'a> TargetForm<'a> {
         }
     }
 
-    fn field(&self, field: &TargetField) -> Markup {
-        let is_wrong = self.wrong.contains(&field.name);
+    /// A link to this page without anything that was typed.
+    fn way_out_of_try(&self) -> Markup {
+        let untried = address("workload", self.given.pairs(&["workload", "gpu", "back"]));
+        html! { a.untried href=(untried) { "Back to the target in force" } }
+    }
+
+    /// What to write into which file, so that the tried limits hold from now on.
+    fn how_to_keep(&self, decided: &DecidedWorkload, limits: &[(&str, &str)]) -> Markup {
+        let listed_as = decided.sized.listed_as.as_deref();
+        let amendment =
+            self.targets
+                .rules()
+                .amendment(&decided.advice().workload, listed_as, limits);
         html! {
-            label {
-                (field.label)
-                input name=(field.name) placeholder={ "e.g. " (field.example) } value=[self.given.get(field.name)]
-                    aria-invalid=[is_wrong.then_some("true")] autofocus[self.wrong.first() == Some(&field.name)];
-                @if is_wrong { span.mistake role="alert" { (field.hint) } }
+            @if let Some(file) = self.targets.path() {
+                p { "To keep the target, " (figures(&amendment.place)) ", " code { (file.display()) } ". The server notices the edit." }
+                (to_copy(&amendment.text))
+            } @else {
+                p { "To keep the target, save this as " code { (NEW_FILE) } ":" }
+                (to_copy(&amendment.text))
+                (restart(self.commands, &ShellFlag::new("targets", NEW_FILE)))
             }
         }
     }
 
-    /// What a tried target means, and how to keep it.
-    pub(super) fn notice(&self, advice: &Advice) -> Markup {
+    /// What a tried target means, how to keep it, and how to leave it.
+    pub(super) fn notice(&self, decided: &DecidedWorkload) -> Markup {
         let limits = self.limits_to_keep();
         html! {
             @if self.is_tried() {
                 div.banner role="status" {
-                    "This is only a try, and is not saved. "
-                    @if self.given.get("confidence").is_some() { "The confidence cannot be kept: the targets file has no key for it. " }
-                    @if !limits.is_empty() && advice.facts.has_own_deadline {
-                        strong { "It sets the job's own deadline aside. " }
-                        "This target cannot be kept, because that deadline outranks the targets file. Change the deadline in the job."
+                    p {
+                        "This is only a try, and is not saved. "
+                        @if self.given.get("confidence").is_some() { "The confidence cannot be kept: the targets file has no key for it. " }
+                        (self.way_out_of_try())
+                    }
+                    @if !limits.is_empty() && decided.advice().facts.has_own_deadline {
+                        p {
+                            strong { "It sets the job's own deadline aside. " }
+                            "This target cannot be kept, because that deadline outranks the targets file. Change the deadline in the job."
+                        }
                     } @else if !limits.is_empty() {
-                        @let amendment = self.rules.amendment(&advice.workload, &limits);
-                        "To keep the target, " (amendment.place) ":"
-                        (to_copy(&amendment.text))
+                        (self.how_to_keep(decided, &limits))
                     }
                 }
             }
@@ -194,9 +213,10 @@ impl<'a> TargetForm<'a> {
         html! {
             form action="workload" {
                 @for (name, value) in kept { input type="hidden" name=(name) value=(value); }
-                @for field in shown { (self.field(field)) }
+                @for field in shown { (field.show_checked(self.given, &self.wrong)) }
                 button { "Try this target" }
             }
+            @if self.is_wrong() { p { (self.way_out_of_try()) } }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The page on who held, wasted and saved what. It adds nothing up.
+//! The page on who held, wasted and saved what. It counts no hours itself.
 
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -7,16 +7,34 @@ use strum::VariantArray;
 use super::{
     PageFrame, PageParameters, actions,
     charts::{self, Bar},
-    parts::{PageRow, address, cells, cut_short, hours, percent, sentence, table, tile},
+    parameters::{MAIN_LIST, ServedPage},
+    parts::{
+        PageRow, address, cells, hours, linked_name, name, percent, row_id, sentence, table,
+        table_with_total, tile,
+    },
+    period_form::PeriodForm,
+    policy,
+    text::{figures, prose},
 };
 use crate::{
-    model::display::{show_count, show_hours, show_number},
+    model::{
+        Site,
+        display::{show_count, show_number},
+    },
     report::usage::{money, uncounted},
-    usage::{By, DecidedWorkload, Usage, UsageGroup},
+    usage::{By, CompletedMove, DecidedWorkload, Usage, UsageFigures, UsageGroup, total_of_groups},
 };
 
 const TOP: usize = 8;
-const MOST_MOVES: usize = 100;
+const PAGE: &str = "usage.html";
+const SORT: [(&str, &str); 6] = [
+    ("today", "savable today"),
+    ("held", "held"),
+    ("savable", "savable"),
+    ("idle", "idle"),
+    ("saved", "saved"),
+    ("name", "name"),
+];
 
 /// `2.5 GPUs on average, worth $900`, with whichever of the two is known.
 fn tile_detail(usage: &Usage, gpus: Option<f64>, cost: Option<f64>) -> String {
@@ -35,15 +53,15 @@ pub(super) fn tiles(usage: &Usage) -> Markup {
     let detail = |gpus, cost| tile_detail(usage, gpus, cost);
     let total = &usage.total;
     html! {
-        p.soft { "GPU-hours" (usage.period.phrase()) }
+        p.soft { "GPU-hours" (figures(&usage.period.phrase())) }
         div.tiles {
-            (tile("Held", &show_hours(total.held_gpu_hours), &detail(total.held_gpus, total.held_cost)))
-            (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), show_hours), &detail(total.idle_gpus, total.idle_cost)))
-            (tile("Savable by the actions", &show_hours(total.savable_gpu_hours), &detail(total.savable_gpus, total.savable_cost)))
-            (tile("Saved by moves", &show_hours(total.saved_gpu_hours), &detail(total.saved_gpus, total.saved_cost)))
+            (tile("Held", &hours(Some(total.held_gpu_hours)), &detail(total.held_gpus, total.held_cost)))
+            (tile("Idle", &total.idle_gpu_hours.map_or("not known".into(), |idle| hours(Some(idle))), &detail(total.idle_gpus, total.idle_cost)))
+            (tile("Savable by the actions", &hours(Some(total.savable_gpu_hours)), &detail(total.savable_gpus, total.savable_cost)))
+            (tile("Saved by moves", &hours(Some(total.saved_gpu_hours)), &detail(total.saved_gpus, total.saved_cost)))
         }
-        @if let Some(remark) = uncounted(usage) { p.caption { (remark) } }
-        @for warning in &usage.warnings { p.caption { (sentence(warning)) } }
+        @if let Some(remark) = uncounted(usage) { p.caption { (prose(&remark)) } }
+        @for warning in &usage.warnings { p.caption { (prose(&sentence(warning))) } }
     }
 }
 
@@ -52,183 +70,262 @@ fn pictures(usage: &Usage) -> Markup {
         name: name.clone(),
         whole: figures.held_gpu_hours,
         part: figures.savable_gpu_hours,
-        text: show_hours(figures.held_gpu_hours),
+        text: hours(Some(figures.held_gpu_hours)),
     };
     html! {
         div.pair {
             @if !usage.days.is_empty() { section.card { h2 { "Over time" } (charts::over_time(&usage.days)) } }
-            section.card {
-                h2 { "Most to free today, by " (usage.by.name()) }
-                (charts::legend(&[("held", "Held"), ("savable", "Savable")]))
-                (charts::bars(&usage.groups.iter().take(TOP).map(bar).collect_vec()))
+            @if !usage.groups.is_empty() {
+                section.card {
+                    h2 { "Most to free today, by " (label_of(usage.by)) }
+                    (charts::legend(&[("held", "Held"), ("savable", "Savable")]))
+                    (charts::bars(&usage.groups.iter().take(TOP).map(bar).collect_vec()))
+                }
             }
         }
     }
 }
 
-fn groups(usage: &Usage, shown: &[&UsageGroup], name: impl Fn(&str) -> Markup) -> Markup {
-    let heading = sentence(usage.by.name());
-    let headings = [
-        heading.trim_end_matches('.'),
-        "Mean GPUs#",
+fn label_of(by: By) -> &'static str {
+    if by == By::Gpu {
+        "GPU model"
+    } else {
+        by.name()
+    }
+}
+
+fn group_cells(usage: &Usage, name: Markup, sums: &UsageFigures) -> Vec<Markup> {
+    let cost = |cost: Option<f64>| cost.map_or("–".into(), |cost| money(usage, cost));
+    let mut row = vec![name];
+    row.extend(cells([
+        sums.held_gpus
+            .map_or("–".into(), |gpus| format!("{gpus:.2} GPUs")),
+        hours(Some(sums.held_gpu_hours)),
+        percent(sums.activity),
+        hours(sums.idle_gpu_hours),
+        hours(Some(sums.savable_gpu_hours)),
+        hours(Some(sums.saved_gpu_hours)),
+        cost(sums.held_cost),
+        cost(sums.savable_cost),
+    ]));
+    row
+}
+
+/// `name` draws a group's first cell.
+fn groups(
+    usage: &Usage,
+    shown: &[&UsageGroup],
+    total: &UsageFigures,
+    name: impl Fn(&str) -> Markup,
+) -> Markup {
+    let first_heading = sentence(label_of(usage.by));
+    let mut headings = vec![
+        first_heading.trim_end_matches('.'),
+        "Mean#",
         "Held#",
         "Busy#",
         "Idle#",
         "Savable#",
         "Saved#",
-        "Cost#",
-        "Savable cost#",
     ];
-    let has_costs = usage
+    if usage
         .groups
         .iter()
-        .any(|group| group.figures.held_cost.is_some());
-    let cost_cell = |cost: Option<f64>| cost.map_or("–".into(), |cost| money(usage, cost));
+        .any(|group| group.figures.held_cost.is_some())
+    {
+        headings.extend(["Cost#", "Savable cost#"]);
+    }
     let row = |group: &&UsageGroup| {
-        let sums = &group.figures;
-        let figures = cells([
-            sums.held_gpus
-                .map_or("–".into(), |gpus| format!("{gpus:.2}")),
-            show_hours(sums.held_gpu_hours),
-            percent(sums.activity),
-            hours(sums.idle_gpu_hours),
-            show_hours(sums.savable_gpu_hours),
-            show_hours(sums.saved_gpu_hours),
-            cost_cell(sums.held_cost),
-            cost_cell(sums.savable_cost),
-        ]);
-        PageRow::plain([vec![name(&group.name)], figures].concat())
+        PageRow::plain(group_cells(usage, name(&group.name), &group.figures))
+            .with_id(row_id(&[&group.name, ""]))
     };
+    let total = group_cells(usage, html! { "Total" }, total);
     html! {
-        (table(&headings[..if has_costs { 9 } else { 7 }], shown.iter().map(row)))
+        (table_with_total(&headings, shown.iter().map(row), Some(total)))
         p.caption { "Savable is what the actions would free, and overlaps idle. A dash means not known." }
     }
 }
 
-fn moves(usage: &Usage) -> Markup {
-    let rows = usage.moves.iter().take(MOST_MOVES).map(|moved| {
-        let change = format!("{} to {}", moved.from, moved.to);
-        let failed = format!("{} of {}", moved.failures, moved.runs);
-        PageRow::plain(cells([
-            moved.workload.clone(),
-            change,
-            show_hours(moved.saved_gpu_hours),
-            moved.prediction(),
-            moved.outcome(),
-            failed,
-        ]))
+fn move_row(moved: &CompletedMove, page: Option<ServedPage>) -> PageRow {
+    let address = page.map(|page| {
+        page.given
+            .to_workload(page.address, &moved.workload, &moved.gpu)
     });
+    let mut row = vec![
+        html! { (linked_name(&moved.workload, address)) br; small { "on " (figures(&moved.gpu)) } },
+    ];
+    row.extend(cells([
+        format!("{} to {}", moved.from, moved.to),
+        hours(Some(moved.saved_gpu_hours)),
+        moved.prediction(),
+        moved.outcome(),
+        format!("{} of {}", moved.failures, show_count(moved.runs, "run")),
+    ]));
+    PageRow::plain(row)
+}
+
+fn moves(usage: &Usage, page: Option<ServedPage>) -> Markup {
+    let (shown, pages) = ServedPage::rows(page, "moves", &usage.moves);
+    let headings = [
+        "Workload",
+        "Moved",
+        "Saved#",
+        "Predicted (bound)",
+        "Actual",
+        "Failed",
+    ];
     html! {
-        section.card {
+        section.card #moves {
             h2 { "Did it work?" }
             @if usage.moves.is_empty() {
                 p.soft { "No workload ran on less than it once had, in this period." }
             } @else {
                 p {
-                    (show_count(usage.moves.len(), "workload")) " moved to less. "
+                    (show_count(usage.moves.len(), "workload")) " ran on less than before. "
                     @if usage.bounds_checked > 0 { "The bound held for " (usage.bounds_held) " of the " (usage.bounds_checked) " whose time was measured." }
                 }
-                (table(&["Workload", "Moved", "GPU-hours saved#", "Predicted (bound)", "Actual", "Runs failed"], rows))
-                (cut_short(MOST_MOVES, usage.moves.len()))
+                (table(&headings, shown.iter().map(|moved| move_row(moved, page))))
+                (pages)
             }
         }
     }
 }
 
-fn form(given: &PageParameters, mistake: Option<&str>) -> Markup {
-    let label = |by: By| {
-        if by == By::Gpu {
-            "GPU model"
-        } else {
-            by.name()
-        }
-    };
+fn form(period: &PeriodForm, given: &PageParameters) -> Markup {
     let by = By::VARIANTS
         .iter()
-        .map(|by| (by.name(), label(*by)))
+        .map(|by| (by.name(), label_of(*by)))
         .collect_vec();
     html! {
-        form action="usage.html" {
+        form #choices action={ (PAGE) "#choices" } {
+            (period.fields(given))
             (given.choice("by", "Group by", &by))
-            label { "From" input name="since" placeholder="30d or 2026-03-01" value=[given.get("since")]; }
-            label { "To" input name="until" placeholder="now" value=[given.get("until")]; }
             label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
-            (given.choice("sort", "Sort by", &[("today", "savable today"), ("held", "held"), ("savable", "savable"), ("idle", "idle"), ("saved", "saved"), ("name", "name")]))
+            (given.choice("sort", "Sort by", &SORT))
             button { "Show" }
         }
-        @if let Some(cause) = mistake { p.mistake role="alert" { (sentence(cause)) " The whole history is shown." } }
     }
 }
 
-/// The groups that match the search, in the order asked for, or else in their own. Unknown idle hours sort as none.
-fn listed<'a>(usage: &'a Usage, given: &PageParameters) -> Vec<&'a UsageGroup> {
-    let needle = given.get("search").unwrap_or("").trim().to_lowercase();
-    let size = |group: &UsageGroup| match given.get("sort") {
-        Some("savable") => group.figures.savable_gpu_hours,
-        Some("idle") => group.figures.idle_gpu_hours.unwrap_or(0.0),
-        Some("saved") => group.figures.saved_gpu_hours,
-        Some("held") => group.figures.held_gpu_hours,
-        _ => 0.0,
-    };
-    let found = usage
-        .groups
-        .iter()
-        .filter(|group| group.name.to_lowercase().contains(&needle));
-    if given.get("sort") == Some("name") {
-        return found.sorted_by_key(|group| &group.name).collect();
-    }
-    found
-        .sorted_by(|a, b| size(b).total_cmp(&size(a)))
-        .collect()
+/// The rows of the page's main table, and of its download.
+pub(crate) struct ListedGroups<'a> {
+    pub groups: Vec<&'a UsageGroup>,
+    pub total: UsageGroup,
 }
 
-/// `asked` are the parameters of `/usage` that give the same figures.
+impl<'a> ListedGroups<'a> {
+    /// The groups that match the search, in the order asked for, or else in their own. Unknown idle hours sort as none.
+    pub fn of(usage: &'a Usage, all: &[DecidedWorkload], given: &PageParameters) -> Self {
+        let needle = given.get("search").unwrap_or("").trim().to_lowercase();
+        let is_found = |name: &str| name.to_lowercase().contains(&needle);
+        let mut groups = usage
+            .groups
+            .iter()
+            .filter(|group| is_found(&group.name))
+            .collect_vec();
+        let mut largest_first = |size: fn(&UsageFigures) -> f64| {
+            groups.sort_by(|a, b| size(&b.figures).total_cmp(&size(&a.figures)));
+        };
+        match given.get("sort") {
+            Some("savable") => largest_first(|sums| sums.savable_gpu_hours),
+            Some("idle") => largest_first(|sums| sums.idle_gpu_hours.unwrap_or(0.0)),
+            Some("saved") => largest_first(|sums| sums.saved_gpu_hours),
+            Some("held") => largest_first(|sums| sums.held_gpu_hours),
+            Some("name") => groups.sort_by_key(|group| &group.name),
+            _ => {}
+        }
+        let figures = if needle.is_empty() {
+            usage.total
+        } else {
+            total_of_groups(all, usage.by, is_found)
+        };
+        Self {
+            groups,
+            total: UsageGroup {
+                name: "(total)".into(),
+                figures,
+            },
+        }
+    }
+}
+
+/// A group's name, with a link to its note or its workload's page.
+fn group_name(by: By, group: &str, given: &PageParameters) -> Markup {
+    match by {
+        By::Owner => {
+            let back = format!("{}#{}", given.here(PAGE), row_id(&[group, ""]));
+            let parameters = given
+                .pairs(&["since", "until"])
+                .chain([("owner", group), ("back", &back)]);
+            html! { (name(group)) " " a.soft href=(address("note.html", parameters)) { "note" } }
+        }
+        By::Workload => linked_name(group, Some(given.to_workload_from_row(PAGE, group, ""))),
+        By::Team | By::Kind | By::Gpu | By::Node => name(group),
+    }
+}
+
+fn main_table(usage: &Usage, all: &[DecidedWorkload], given: &PageParameters) -> Markup {
+    let ListedGroups {
+        groups: listed,
+        total,
+    } = ListedGroups::of(usage, all, given);
+    let (shown, pages) = given.page(MAIN_LIST, &listed);
+    let csv = address(
+        "usage.csv",
+        given.pairs(&["by", "since", "until", "search", "sort"]),
+    );
+    let summary = format!(
+        "{} held {}{}. ",
+        show_count(listed.len(), label_of(usage.by)),
+        hours(Some(total.figures.held_gpu_hours)),
+        usage.period.phrase()
+    );
+    html! {
+        section.card id=(MAIN_LIST) {
+            p role="status" { (figures(&summary)) a href=(csv) download="migtune-usage.csv" { "Download as CSV" } }
+            @if !listed.is_empty() { (groups(usage, shown, &total.figures, |group| group_name(usage.by, group, given))) }
+            (pages)
+        }
+    }
+}
+
+/// A reader who asked for anything gets the table first, since that is the answer.
 pub(crate) fn body(
     usage: &Usage,
     all: &[DecidedWorkload],
+    period: &PeriodForm,
     given: &PageParameters,
-    asked: &PageParameters,
-    mistake: Option<&str>,
 ) -> Markup {
-    let back = given.here("usage.html");
-    let csv = address(
-        "usage",
-        asked
-            .pairs(&["by", "since", "until"])
-            .chain([("output", "csv")]),
-    );
-    let listed = listed(usage, given);
-    let (shown, pages) = given.page(&listed);
-    let name = |name: &str| {
-        html! {
-            @match usage.by {
-                By::Owner => { (name) " " a.soft href=(address("note.html", given.pairs(&["since", "until"]).chain([("owner", name), ("back", &back)]))) { "note" } }
-                By::Workload => a href=(given.to_workload("usage.html", name, "")) { (name) },
-                _ => (name),
-            }
-        }
-    };
+    let page = Some(ServedPage {
+        address: PAGE,
+        given,
+    });
+    let overview = html! { (actions::list(all, page)) (tiles(usage)) (pictures(usage)) };
+    let table = main_table(usage, all, given);
     html! {
         h1 { "Usage" }
-        (form(given, mistake))
-        (actions::list(all, |decided| Some(given.to_workload("usage.html", &decided.advice().workload, &decided.advice().gpu))))
-        (tiles(usage)) (pictures(usage))
-        section.card { (groups(usage, shown, name)) (pages) p { a href=(csv) download="migtune-usage.csv" { "Download as CSV" } } }
-        (moves(usage)) (super::policy::workloads(usage))
+        (form(period, given))
+        @if given.has_any() { (table) (overview) } @else { (overview) (table) }
+        (moves(usage, page))
+        (policy::workloads(usage, page))
     }
 }
 
 /// One file that needs no server.
-pub(crate) fn standalone(usage: &Usage, decided_workloads: &[DecidedWorkload]) -> Markup {
+pub(crate) fn standalone(
+    usage: &Usage,
+    decided_workloads: &[DecidedWorkload],
+    site: &Site,
+) -> Markup {
     let all = usage.groups.iter().collect_vec();
     let body = html! {
         h1 { "Usage" }
-        (actions::list(decided_workloads, |_| None))
+        (actions::list(decided_workloads, None))
         (tiles(usage))
         (pictures(usage))
-        section.card { (groups(usage, &all, |name| html! { (name) })) }
-        (moves(usage))
-        (super::policy::workloads(usage))
+        section.card { (groups(usage, &all, &usage.total, name)) }
+        (moves(usage, None))
+        (policy::workloads(usage, None))
     };
-    PageFrame::alone("Usage", usage.site.clone()).around(&body)
+    PageFrame::alone("Usage", site).around(&body)
 }

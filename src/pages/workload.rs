@@ -5,21 +5,23 @@ use maud::{Markup, html};
 
 use super::{
     PageParameters,
+    actions::advice_in_words,
     charts::{self, Bar},
-    curve,
-    parts::{PageRow, cells, hours, or_dash, percent, table, tile, to_paste},
+    every_size,
+    parts::{PageRow, cells, hours, name, percent, table, tile, to_paste},
     target_form::TargetForm,
+    text::{figures, prose},
 };
 use crate::{
     model::{
         codes::Metric,
-        display::{show_amount, show_count, show_hours, show_memory, show_number},
+        display::{show_amount, show_count, show_memory},
     },
     report::{
         action::{gain, named_candidate, title, trial_remark},
         how::how,
         reasons, requests,
-        sizes::{self, LlmCells, will_do},
+        sizes::{self, LlmCells},
         words::Audience,
     },
     tuning::advice::{Advice, Candidate, Service},
@@ -31,44 +33,13 @@ fn facts(decided: &DecidedWorkload, period: &str) -> Markup {
     let peak = advice.peak_memory_mib.map(show_memory);
     html! {
         div.tiles {
-            (tile("GPU-hours held", &hours(decided.hours.all), period.trim()))
+            (tile("Held", &hours(decided.hours.all), period.trim()))
             (tile("Busy", &percent(advice.activity), &format!("on {}", advice.current_profile)))
             (tile("Memory peak", peak.as_deref().unwrap_or("–"), &show_count(advice.runs, "run")))
             @match (decided.freed(), decided.hours.saved) {
-                (None, Some(saved)) => (tile("GPU-hours saved", &show_hours(saved), "since it moved")),
-                (savable, _) => (tile("GPU-hours savable", &hours(savable), if decided.savable() < 0.0 { "the change costs more" } else { "by this change" })),
+                (None, Some(saved)) => (tile("Saved", &hours(Some(saved)), "since it moved")),
+                (savable, _) => (tile("Savable", &hours(savable), if decided.savable() < 0.0 { "the change costs more" } else { "by this change" })),
             }
-        }
-    }
-}
-
-fn every_size(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
-    let rows = advice.candidates.iter().map(|slice| {
-        let now = if slice.profile == advice.current_profile {
-            " (now)"
-        } else {
-            ""
-        };
-        let expected = advice.metric.show(slice.estimate);
-        let bound = advice.metric.show(slice.bound_for_target);
-        let row = cells([
-            format!("{}{now}", slice.profile),
-            expected,
-            bound,
-            slice.basis.name().into(),
-            will_do(slice).into(),
-        ]);
-        PageRow {
-            cells: row,
-            is_chosen: chosen.is_some_and(|chosen| chosen.profile == slice.profile),
-        }
-    });
-    html! {
-        (table(&["Profile", "Expected#", "Bound#", "Basis", "Will do"], rows))
-        p.caption {
-            strong { "Bound" } ": what " (show_number(100.0 * advice.confidence)) "% of runs should stay within. The advice goes by it. "
-            strong { "Basis" } ": what the estimate rests on. Measured is a run on that size, curve is runs on other sizes, "
-            "counters is how busy it kept another size, and assumed is none of these."
         }
     }
 }
@@ -81,7 +52,9 @@ fn splits(service: &Service) -> Markup {
             option
                 .latency_ms
                 .map_or("–".into(), |latency| Metric::LatencyMs.show(latency)),
-            or_dash(option.replicas.map(|replicas| replicas as f64)),
+            option.replicas.map_or("–".into(), |replicas| {
+                show_count(replicas as usize, "replica")
+            }),
             option.setting.to_string(),
         ]);
         PageRow::plain(row)
@@ -100,7 +73,11 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
         let whole = on.cache_tokens?;
         let part = on.needed_tokens()?;
         let text = if whole > 0.0 {
-            format!("needs {}, holds {}", show_amount(part), show_amount(whole))
+            format!(
+                "needs {} of {} tokens",
+                show_amount(part),
+                show_amount(whole)
+            )
         } else {
             "no room beside its model".into()
         };
@@ -113,14 +90,13 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     });
     let rows = all.iter().map(|(candidate, on)| {
         let times = LlmCells::of(on);
-        PageRow {
-            cells: cells([
-                candidate.profile.to_string(),
-                times.first_token,
-                times.between_tokens,
-            ]),
-            is_chosen: chosen.is_some_and(|chosen| chosen.profile == candidate.profile),
-        }
+        let row = cells([
+            candidate.profile.to_string(),
+            times.first_token,
+            times.between_tokens,
+        ]);
+        PageRow::plain(row)
+            .chosen_if(chosen.is_some_and(|chosen| chosen.profile == candidate.profile))
     });
     html! {
         @if !all.is_empty() {
@@ -136,22 +112,22 @@ fn llm_server(advice: &Advice, chosen: Option<&Candidate>) -> Markup {
     }
 }
 
-fn why(decided: &DecidedWorkload) -> Markup {
+fn why(decided: &DecidedWorkload, is_served: bool) -> Markup {
     html! {
         section.card {
             h3 { "Why" }
-            ul { @for reason in reasons::shown(decided) { li { (reason.message) } } }
-            @if let Some(remark) = trial_remark(decided) { p { (remark) } }
+            ul { @for reason in reasons::shown(decided) { li { (advice_in_words(&reason.message, is_served)) } } }
+            @if let Some(remark) = trial_remark(decided) { p { (prose(&remark)) } }
         }
     }
 }
 
-fn what_to_do(decided: &DecidedWorkload) -> Markup {
+fn what_to_do(decided: &DecidedWorkload, is_served: bool) -> Markup {
     let mut lines = requests::to_paste(decided, false);
     lines.extend(requests::for_setting(decided));
     html! {
         @if let Some(how) = how(decided, Audience::Operator) {
-            p.lead.how { (how) @if let Some(gain) = gain(decided, decided.savable()) { " This " (gain) "." } }
+            p.lead.how { (advice_in_words(&how, is_served)) @if let Some(gain) = gain(decided, decided.savable()) { " This " (figures(&format!("{gain}."))) } }
         }
         @if !lines.is_empty() {
             section.card {
@@ -170,20 +146,26 @@ pub(super) fn section(
 ) -> Markup {
     let advice = decided.advice();
     let chosen = named_candidate(decided);
+    let is_served = form.is_some();
     html! {
-        h2.title { (advice.workload) ": " span class=(advice.verdict.name()) { (title(decided)) } }
+        h2.title { (name(&advice.workload)) ": " span class=(advice.verdict.name()) { (figures(&title(decided))) } }
+        // A mistake must be seen at once, and so its form comes first.
+        @if let Some(form) = form { @if form.is_wrong() { (form.show(advice)) } }
         p.soft {
-            "A " (advice.kind.name()) " workload, now " (advice.current_profile) " on " (advice.gpu) ". "
-            @if let Some(setting) = sizes::setting(advice) { "The advice is for " strong { (setting) } ". " }
-            @if !advice.targets.is_empty() { "Target: " (sizes::targets(advice)) "." }
+            (figures(&format!("A {} workload, now {} on {}. ", advice.kind.name(), advice.current_profile, advice.gpu)))
+            @if let Some(setting) = sizes::setting(advice) { "The advice is for " strong { (figures(&setting)) } ". " }
+            @if !advice.targets.is_empty() { "Target: " (figures(&sizes::targets(advice))) "." }
         }
-        @if let Some(form) = form { (form.notice(advice)) }
-        (what_to_do(decided)) (facts(decided, period)) (why(decided)) (llm_server(advice, chosen))
+        @if let Some(form) = form { (form.notice(decided)) }
+        (what_to_do(decided, is_served))
+        (facts(decided, period))
+        (why(decided, is_served))
+        (llm_server(advice, chosen))
         @if !advice.candidates.is_empty() {
             section.card {
                 h3 { "Every size" }
-                @if let Some(form) = form { (form.show(advice)) }
-                div.pair { (curve::figure(advice, chosen)) div { (every_size(advice, chosen)) } }
+                @if let Some(form) = form { @if !form.is_wrong() { (form.show(advice)) } }
+                (every_size::chart_and_table(advice, chosen))
             }
         }
         @if let Some(service) = &advice.service { @if !service.options.is_empty() { (splits(service)) } }

@@ -53,6 +53,7 @@ fn fill_facts(run: &mut Run, job: &OpenJob, context: SourceContext) {
     let name = &job.facts.name;
     run.workload = name.workload.as_str().into();
     run.name_from = name_from(job).map(Into::into);
+    run.given_name = name.given_name().map(Into::into);
     run.parent_id = name.role.parent.as_deref().map(Into::into);
     run.team = name.team.as_deref().map(Into::into);
     run.cluster = context.cluster.or(job.cluster.as_deref()).map(Into::into);

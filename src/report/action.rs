@@ -166,10 +166,14 @@ pub(crate) fn next_trial(decided: &DecidedWorkload) -> Option<&str> {
     }
 }
 
-/// A sentence on the next trial, if that is on the size which the Action names and the Action is no trial itself.
+/// A sentence on the next trial, if that is on the size which the Action names. None if the Action is a trial
+/// itself, or if the workload runs on that size already.
 pub(crate) fn trial_remark(decided: &DecidedWorkload) -> Option<String> {
     let trial = next_trial(decided)?;
     if named_candidate(decided)?.profile != trial || decided.action.kind == ActionKind::Measure {
+        return None;
+    }
+    if decided.advice().current_profile == trial {
         return None;
     }
     Some(format!("One run on {trial} would check the estimate."))
@@ -191,14 +195,15 @@ pub(crate) fn sharing_to_show(decided: &DecidedWorkload) -> &[SharingAdvice] {
     &advice.sharing
 }
 
-/// Those at risk first, then those with something to do by their gain, then those that hold most.
-/// Unknown hours count as none.
+/// Those at risk first, then those with something to do by their gain, then those that hold most. Unknown hours count
+/// as none, and a workload that did not run in the period comes last.
 pub(crate) fn by_importance(a: &DecidedWorkload, b: &DecidedWorkload) -> Ordering {
     let is_safe = |decided: &DecidedWorkload| !decided.advice().is_at_risk();
     let is_kept = |decided: &DecidedWorkload| decided.action.kind == ActionKind::Keep;
     let held = |decided: &DecidedWorkload| decided.hours.all.unwrap_or(0.0);
-    is_safe(a)
-        .cmp(&is_safe(b))
+    a.is_outside()
+        .cmp(&b.is_outside())
+        .then(is_safe(a).cmp(&is_safe(b)))
         .then(is_kept(a).cmp(&is_kept(b)))
         .then(b.savable().total_cmp(&a.savable()))
         .then(held(b).total_cmp(&held(a)))

@@ -1,5 +1,7 @@
 //! What to do first: the sentence of totals and the list of Actions that head every report. It knows no layout.
 
+use std::fmt;
+
 use itertools::Itertools;
 
 use super::{how::no_fit, words::Audience};
@@ -16,15 +18,61 @@ use crate::{
 /// Hours without a reading are worth a remark from this many.
 const NOTABLE_UNREAD_H: f64 = 1.0;
 
+/// The workloads that a sentence of the lead counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Counted {
+    WithAction,
+    AtRisk,
+    /// Those that are kept as they are, and have no reading of their activity.
+    Unread,
+    OfUnknownProfile,
+}
+
+impl Counted {
+    /// False for any workload that did not run in the period.
+    pub fn includes(self, decided: &DecidedWorkload) -> bool {
+        if decided.is_outside() {
+            return false;
+        }
+        let advice = decided.advice();
+        let is_kept = decided.action.kind == ActionKind::Keep;
+        match self {
+            Self::WithAction => !is_kept,
+            Self::AtRisk => advice.is_at_risk(),
+            Self::Unread => is_kept && advice.activity.is_none(),
+            Self::OfUnknownProfile => advice.current_profile == UNKNOWN,
+        }
+    }
+
+    fn among(self, all: &[DecidedWorkload]) -> impl Iterator<Item = &DecidedWorkload> {
+        all.iter().filter(move |decided| self.includes(decided))
+    }
+}
+
+/// A sentence with its count set apart, so that a page can link the count to the workloads behind it.
+pub(crate) struct LeadSentence {
+    pub before: String,
+    /// Empty if there is nothing to count.
+    pub count: String,
+    pub after: String,
+    pub counted: Counted,
+}
+
+impl fmt::Display for LeadSentence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.before, self.count, self.after)
+    }
+}
+
 /// The head of a report. The headline counts the Actions of `top` and of `rest` together.
 pub(crate) struct ReportLead<'a> {
-    pub headline: String,
+    pub headline: LeadSentence,
     /// The largest first.
     pub top: Vec<&'a DecidedWorkload>,
     /// What the Actions that are not in `top` come to.
-    pub rest: Option<String>,
+    pub rest: Option<LeadSentence>,
     /// Who may miss a target, and what nothing is known of.
-    pub remarks: Vec<String>,
+    pub remarks: Vec<LeadSentence>,
 }
 
 impl<'a> ReportLead<'a> {
@@ -46,7 +94,7 @@ impl<'a> ReportLead<'a> {
 /// Every Action but `keep`, largest first. A report on a period leaves out the workloads that did not run in it.
 pub(super) fn to_do_in_period(all: &[DecidedWorkload]) -> Vec<&DecidedWorkload> {
     let mut to_do = usage::to_do(all);
-    to_do.retain(|decided| !decided.is_outside());
+    to_do.retain(|decided| Counted::WithAction.includes(decided));
     to_do
 }
 
@@ -88,90 +136,100 @@ fn hours_held(all: &[DecidedWorkload]) -> Option<String> {
 }
 
 /// One sentence: what was held, and what the Actions could free.
-fn headline(all: &[DecidedWorkload], to_do: &[&DecidedWorkload]) -> String {
-    let actions = show_count(to_do.len(), "action");
-    let outlook = match freed_together(to_do) {
-        Some(freed) => format!("{actions} could free {freed}"),
-        None if to_do.is_empty() => "there is no action to take".into(),
-        None => format!("migtune suggests {actions}"),
+fn headline(all: &[DecidedWorkload], to_do: &[&DecidedWorkload]) -> LeadSentence {
+    let held = hours_held(all).unwrap_or("No GPU-hours are known".into());
+    let mut sentence = LeadSentence {
+        before: format!("{held}, and "),
+        count: show_count(to_do.len(), "action"),
+        after: ".".into(),
+        counted: Counted::WithAction,
     };
-    match hours_held(all) {
-        Some(held) => format!("{held}, and {outlook}."),
-        None => format!("No GPU-hours are known, and {outlook}."),
+    if let Some(freed) = freed_together(to_do) {
+        sentence.after = format!(" could free {freed}.");
+    } else if to_do.is_empty() {
+        sentence.before += "there is no action to take";
+        sentence.count.clear();
+    } else {
+        sentence.before += "migtune suggests ";
     }
+    sentence
 }
 
 /// None if there are no further Actions.
-fn the_rest(rest: &[&DecidedWorkload]) -> Option<String> {
+fn the_rest(rest: &[&DecidedWorkload]) -> Option<LeadSentence> {
     if rest.is_empty() {
         return None;
     }
-    let actions = show_count(rest.len(), "more action");
-    match freed_together(rest) {
-        Some(freed) => Some(format!("And {actions}, for {freed}.")),
-        None => Some(format!("And {actions}.")),
-    }
+    Some(LeadSentence {
+        before: "And ".into(),
+        count: show_count(rest.len(), "more action"),
+        after: match freed_together(rest) {
+            Some(freed) => format!(", for {freed}."),
+            None => ".".into(),
+        },
+        counted: Counted::WithAction,
+    })
 }
 
 /// Counts the workloads that may miss a target, and says what to do about the first that has no Action to mend that.
-fn at_risk(all: &[DecidedWorkload]) -> Option<String> {
-    let at_risk = all
-        .iter()
-        .filter(|decided| decided.advice().is_at_risk() && !decided.is_outside())
-        .collect_vec();
+fn at_risk(all: &[DecidedWorkload]) -> Option<LeadSentence> {
+    let at_risk = Counted::AtRisk.among(all).collect_vec();
     let stuck = at_risk
         .iter()
         .find(|decided| decided.action.kind == ActionKind::Keep);
     let first = stuck.or(at_risk.first())?;
-    let count = at_risk
-        .iter()
-        .map(|decided| &decided.advice().workload)
-        .dedup()
-        .count();
-
-    let mut text = format!("{} may miss a target.", first.advice().workload);
+    let name = &first.advice().workload;
+    let mut about_first = " may miss a target.".to_string();
     if stuck.is_some()
         && let Some(way_out) = no_fit(first, Audience::Operator)
     {
-        text += &format!(" {way_out}");
+        about_first += &format!(" {way_out}");
     }
-    if count > 1 {
-        text += &format!(
-            " {} may miss one too.",
-            show_count(count - 1, "other workload")
-        );
+    let names = at_risk.iter().map(|decided| &decided.advice().workload);
+    let others = names.unique().count() - 1;
+    if others == 0 {
+        return Some(LeadSentence {
+            before: String::new(),
+            count: name.to_string(),
+            after: about_first,
+            counted: Counted::AtRisk,
+        });
     }
-    Some(text)
+    Some(LeadSentence {
+        before: format!("{name}{about_first} "),
+        count: show_count(others, "other workload"),
+        after: " may miss one too.".into(),
+        counted: Counted::AtRisk,
+    })
 }
 
-fn unread_hours(all: &[DecidedWorkload]) -> Option<String> {
-    let hours: f64 = all
-        .iter()
-        .filter(|decided| {
-            decided.action.kind == ActionKind::Keep && decided.advice().activity.is_none()
-        })
+fn unread_hours(all: &[DecidedWorkload]) -> Option<LeadSentence> {
+    let hours: f64 = Counted::Unread
+        .among(all)
         .filter_map(|decided| decided.hours.all)
         .sum();
     if hours < NOTABLE_UNREAD_H {
         return None;
     }
-    Some(format!(
-        "No activity was recorded for {}, so waste there cannot be seen.",
-        show_gpu_time(hours)
-    ))
+    Some(LeadSentence {
+        before: "No activity was recorded for ".into(),
+        count: show_gpu_time(hours),
+        after: ", so waste there cannot be seen.".into(),
+        counted: Counted::Unread,
+    })
 }
 
-fn unknown_profiles(all: &[DecidedWorkload]) -> Option<String> {
-    let count = all
-        .iter()
-        .filter(|decided| decided.advice().current_profile == UNKNOWN)
-        .count();
+fn unknown_profiles(all: &[DecidedWorkload]) -> Option<LeadSentence> {
+    let count = Counted::OfUnknownProfile.among(all).count();
     if count == 0 {
         return None;
     }
-    Some(format!(
-        "The hours leave out {} whose runs do not say which profile they had. On Slurm, list gres/gpu and each GRES type in \
-         AccountingStorageTRES.",
-        show_count(count, "workload")
-    ))
+    Some(LeadSentence {
+        before: "The hours leave out ".into(),
+        count: show_count(count, "workload"),
+        after: " whose runs do not say which profile they had. On Slurm, list gres/gpu and each GRES type in \
+                AccountingStorageTRES."
+            .into(),
+        counted: Counted::OfUnknownProfile,
+    })
 }

@@ -107,6 +107,8 @@ pub(crate) struct PolicyStatus {
     pub renewals: Vec<Renewal>,
     /// Whether any scheduler has a policy that rewrites requests, and has not expired.
     pub is_in_force: bool,
+    /// The schedulers whose policy has expired, because no renewal came in time.
+    pub expired: Vec<String>,
     /// A pause takes effect at the next renewal.
     pub pauses: Vec<Pause>,
     /// The workloads that the policy has moved before, and no longer moves.
@@ -185,7 +187,9 @@ impl PolicyStatus {
             .flat_map(|standing| &standing.stuck_at)
             .filter(|submitted_at| now - **submitted_at < DAY_MS)
             .count();
+        let expired = renewals.iter().filter(|renewal| renewal.has_expired(now));
         Self {
+            expired: expired.map(|renewal| renewal.scheduler.clone()).collect(),
             is_in_force: renewals.iter().any(|renewal| renewal.is_in_force(now)),
             renewals,
             pauses: pauses.to_vec(),

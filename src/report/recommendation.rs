@@ -26,7 +26,7 @@ use crate::{
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Report {
-    /// One for each workload and GPU model, ordered by name.
+    /// One for each workload and GPU model, ordered by name, or with `limit` by importance.
     pub recommendations: Vec<Recommendation>,
     #[serde(flatten)]
     scope: ReportScope,

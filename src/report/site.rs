@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::model::{
     Site,
-    site::{Offer, Partition, ResourceKind, SiteAge, Taint},
+    display::show_number,
+    site::{AccessList, Offer, Partition, ResourceKind, SiteAge, Taint},
 };
 
 /// A site's offers and partitions, and what its listing leaves open.
@@ -82,6 +83,59 @@ fn shown(offer: &Offer) -> ShownOffer {
     }
 }
 
+impl ShownOffer {
+    /// The offer's taints and its note, for a table. An offer that is not settled has its note among the warnings.
+    pub fn remarks(&self) -> String {
+        let taints = self
+            .taints
+            .iter()
+            .map(|taint| format!("taint {}", taint.key));
+        let mut remarks = taints.collect_vec();
+        if self.gpu.is_some() && self.profile.is_some() {
+            remarks.extend(self.note.clone());
+        }
+        remarks.join("; ")
+    }
+}
+
+/// `only accounts a, b` or `not accounts c`. None if anyone may use the partition.
+fn restriction(what: &str, names: &AccessList) -> Option<String> {
+    if !names.allowed.is_empty() {
+        Some(format!("only {what} {}", names.allowed.join(", ")))
+    } else if !names.denied.is_empty() {
+        Some(format!("not {what} {}", names.denied.join(", ")))
+    } else {
+        None
+    }
+}
+
+/// A partition's limits other than time. One that is unknown or not set is left out.
+pub(crate) fn limits_in_words(partition: &Partition) -> String {
+    let mut facts = Vec::new();
+    if partition.is_default {
+        facts.push("default".into());
+    }
+    if partition.is_out {
+        facts.push("takes no jobs now".into());
+    }
+    if partition.preempts == Some(true) {
+        facts.push("jobs can be pre-empted".into());
+    }
+    if let Some(cpus) = partition.max_cpus {
+        facts.push(format!("at most {} CPUs on a node", show_number(cpus)));
+    }
+    if let Some(mib) = partition.max_memory_mib {
+        facts.push(format!(
+            "at most {} GiB on a node",
+            show_number(mib / 1024.0)
+        ));
+    }
+    facts.extend(restriction("accounts", &partition.accounts));
+    facts.extend(restriction("groups", &partition.groups));
+    facts.extend(restriction("QOS", &partition.qos));
+    facts.join("; ")
+}
+
 /// The offers that Slurm listed.
 fn gres_offers(site: &Site) -> impl Iterator<Item = &Offer> {
     site.offers
@@ -120,16 +174,33 @@ pub(crate) fn unlisted_types<'a>(site: &'a Site, declared: &'a [(String, String)
         .collect()
 }
 
+pub(crate) const NO_LIMITS: &str =
+    "the partitions' limits are not known, so the policy moves no job to another partition";
+
+/// Whether Slurm's listing has nodes, and no partitions.
+pub(crate) fn lacks_limits(site: &Site) -> bool {
+    gres_offers(site).next().is_some() && site.listing.partitions.is_empty()
+}
+
 /// What the listing leaves open, each with what settles it.
 fn warnings(site: &Site) -> Vec<String> {
-    const NO_LIMITS: &str = "the partitions' limits are not known, so the policy moves no job to another partition; \
-                             add what `scontrol -a show partitions` prints";
     let mut warnings = site.open_questions();
-    let is_slurm = gres_offers(site).next().is_some();
-    if is_slurm && site.listing.partitions.is_empty() {
-        warnings.push(NO_LIMITS.into());
+    if lacks_limits(site) {
+        warnings.push(format!(
+            "{NO_LIMITS}; add what `scontrol -a show partitions` prints"
+        ));
     }
     warnings
+}
+
+/// A sentence, without its full stop, for each thing that is not settled and can change the advice. The limits of
+/// partitions cannot if all GPUs are in the same ones, since no job is then sent to another.
+pub(crate) fn doubts_in_advice(site: &Site) -> Vec<String> {
+    let mut doubts = site.age().omissions().collect_vec();
+    if lacks_limits(site) && !gres_offers(site).map(|offer| &offer.partitions).all_equal() {
+        doubts.push(NO_LIMITS.into());
+    }
+    doubts
 }
 
 fn partitions_with_gpus(site: &Site) -> BTreeMap<String, Partition> {

@@ -6,7 +6,11 @@ use std::io::{Result, Write};
 use itertools::Itertools;
 
 use super::{action::next_trial, how::how, reasons, words::Audience};
-use crate::{formats::spreadsheet_text, model::Reason, usage::DecidedWorkload};
+use crate::{
+    formats::spreadsheet_text,
+    model::Reason,
+    usage::{By, DecidedWorkload},
+};
 
 /// A column's name, and how to fill its cell.
 type AdviceColumn = (&'static str, fn(&DecidedWorkload) -> String);
@@ -20,7 +24,7 @@ fn text(value: Option<&str>) -> String {
     spreadsheet_text(value.unwrap_or_default()).into()
 }
 
-const COLUMNS: [AdviceColumn; 25] = [
+const COLUMNS: [AdviceColumn; 27] = [
     ("workload", |row| text(Some(&row.advice().workload))),
     ("gpu", |row| text(Some(&row.advice().gpu))),
     ("current_profile", |row| {
@@ -58,6 +62,8 @@ const COLUMNS: [AdviceColumn; 25] = [
     ("ask_for", |row| text(row.shown_action().ask_for.as_deref())),
     ("savable_cost", |row| number(row.cost_freed())),
     ("how", |row| text(how(row, Audience::Operator).as_deref())),
+    ("owner", |row| text(row.largest_holder(By::Owner))),
+    ("currency", |row| text(row.prices.currency.as_deref())),
 ];
 
 pub(crate) fn write(out: &mut dyn Write, all: &[DecidedWorkload]) -> Result<()> {

@@ -367,11 +367,11 @@ fn the_headline_counts_every_action_that_the_list_has() {
     let all = decided_workloads(&runs, "");
     let lead = ReportLead::of(&all, 2);
     assert_eq!(
-        lead.headline,
+        lead.headline.to_string(),
         "Jobs held 10.1 GPU-hours from 2026-03-01 to 2026-03-07 (20% of that idle), and 3 actions could free 8 GPU-hours."
     );
     assert_eq!(lead.top.len(), 2);
-    assert_eq!(lead.rest.unwrap(), "And 1 more action.");
+    assert_eq!(lead.rest.unwrap().to_string(), "And 1 more action.");
 }
 
 #[test]

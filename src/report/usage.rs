@@ -9,9 +9,10 @@ use crate::{
         Site,
         action::ListedAction,
         display::{show_count, show_gpu_time},
+        period::NamedPeriod,
         prices::show_money,
     },
-    usage::{By, DecidedWorkload, Usage},
+    usage::{By, DecidedWorkload, Usage, UsageFigures, UsageGroup},
 };
 
 /// Usage as JSON gives it, with each Action and what to do about it.
@@ -57,23 +58,55 @@ pub(crate) fn uncounted(usage: &Usage) -> Option<String> {
     ))
 }
 
-/// The columns of a CSV row that come before its figures.
-#[derive(serde::Serialize)]
-struct GroupHeading<'a> {
-    name: &'a str,
-    since: &'a Option<String>,
-    until: &'a Option<String>,
-}
+/// A column's name, and its figure.
+type FigureColumn = (&'static str, fn(&UsageFigures) -> Option<f64>);
 
-pub(crate) fn write_csv(usage: &Usage, out: &mut dyn Write) -> Result<()> {
-    let mut out = csv::Writer::from_writer(out);
-    for group in &usage.groups {
-        let heading = GroupHeading {
-            name: &spreadsheet_text(&group.name),
-            since: &usage.period.since,
-            until: &usage.period.until,
-        };
-        out.serialize((heading, group.figures))?;
+const FIGURES: [FigureColumn; 14] = [
+    ("held_gpu_hours", |sums| Some(sums.held_gpu_hours)),
+    ("idle_gpu_hours", |sums| sums.idle_gpu_hours),
+    ("savable_gpu_hours", |sums| Some(sums.savable_gpu_hours)),
+    ("saved_gpu_hours", |sums| Some(sums.saved_gpu_hours)),
+    ("activity", |sums| sums.activity),
+    ("held_gpus", |sums| sums.held_gpus),
+    ("idle_gpus", |sums| sums.idle_gpus),
+    ("savable_gpus", |sums| sums.savable_gpus),
+    ("saved_gpus", |sums| sums.saved_gpus),
+    ("held_cost", |sums| sums.held_cost),
+    ("idle_cost", |sums| sums.idle_cost),
+    ("savable_cost", |sums| sums.savable_cost),
+    ("saved_cost", |sums| sums.saved_cost),
+    ("savable_today_gpu_hours", |sums| {
+        Some(sums.savable_today_gpu_hours)
+    }),
+];
+
+/// Writes a header, and a row for each of `groups`. The period and the currency are those of `usage`.
+pub(crate) fn write_csv<'a>(
+    usage: &Usage,
+    groups: impl IntoIterator<Item = &'a UsageGroup>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut out = csv::WriterBuilder::new()
+        .has_headers(false)
+        .from_writer(out);
+    out.serialize((
+        "name",
+        "since",
+        "until",
+        FIGURES.map(|(name, _)| name),
+        "currency",
+    ))?;
+    let NamedPeriod { since, until } = &usage.period;
+    let currency = usage.currency.as_deref().map(spreadsheet_text);
+    for group in groups {
+        let figures = FIGURES.map(|(_, figure)| figure(&group.figures));
+        out.serialize((
+            spreadsheet_text(&group.name),
+            since,
+            until,
+            figures,
+            &currency,
+        ))?;
     }
     out.flush()
 }

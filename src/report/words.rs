@@ -640,8 +640,7 @@ fn from_counters(counters: Option<CountersUsed>, widening: f64) -> String {
         }
         None => "activity counters, by a rule checked on an A100's slices".into(),
     };
-    let mut text =
-        format!("its speed on that size was not measured; the estimate is from {source}");
+    let mut text = format!("its speed on that size is estimated from {source}");
     if widening > 1.0 {
         text += &format!(
             "; such bounds have held too seldom here, so they are widened by up to {widening:.2}x"

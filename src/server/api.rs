@@ -1,8 +1,11 @@
-//! The JSON routes for runs and advice, and what all JSON routes share.
+//! The JSON routes for runs and probes, and what all JSON routes share.
 //!
 //! A handler must not check who is asking, since the guard has done so.
 
-use std::sync::Arc;
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use axum::{
     Json,
@@ -17,12 +20,11 @@ use utoipa::ToSchema;
 
 use super::{Server, live_site::current_site, refusal::Refusal, turns::RequestCost};
 use crate::{
-    advisor::{Analysis, Query, WorkloadSelector, query},
+    advisor::{Analysis, query},
     daemon::{ProbeReply, healthy},
     error::{Error, Result},
     formats::SourceContext,
     history::{ImportCounts, Runs, Workload, WorkloadSummary, input},
-    report::Report,
 };
 
 /// The most runs that one body may hold.
@@ -61,31 +63,17 @@ pub(super) fn question<T: clap::Args>(raw: RawQuery) -> Result<T> {
     query::parameters::parse(&parameters(raw)?)
 }
 
-/// The smallest profile that meets each workload's target
-#[utoipa::path(get, path = "/recommend", tag = "api", responses((status = 200, description = "The advice", body = Report)))]
-pub(super) async fn recommend(
-    State(server): ServerState,
-    raw: RawQuery,
-) -> Result<Response, Refusal> {
-    let query: Query = question(raw)?;
-    let mut cost = server.cost_of(&query);
-    // Listing many workloads is heavy, even if none of them is sized again.
-    if !WorkloadSelector::new(query.workload.as_deref()).is_one_name() {
-        cost = cost.max(RequestCost::Heavy);
-    }
-    let json = server.answer(cost, move |server, latest| {
-        let analysis = server.analysis_for(latest, &query)?;
-        let shown = server.advisor.shown(&analysis, &query)?;
-        let with_all_requests = false;
-        to_json(&Report::streamed(&shown, &analysis.site, with_all_requests))
-    });
-    json.await
-}
-
 /// Writes a reply's JSON at once. `Json` would leave a large one to a thread that serves connections.
 pub(super) fn to_json(value: &impl Serialize) -> Result<Response> {
     let json = serde_json::to_vec(value).map_err(|e| Error::io("JSON", e))?;
     Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
+}
+
+/// A reply of the CSV that `write` writes.
+pub(super) fn to_csv(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Response> {
+    let mut table = Vec::new();
+    write(&mut table).map_err(|e| Error::io("the table", e))?;
+    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
 }
 
 /// Add runs, all or nothing

@@ -10,13 +10,14 @@ use super::{
     planning::PlanParameters,
     policy::ClearFailuresParameters,
     policy_state::RenewalParameters,
+    recommend::RecommendParameters,
     refusal::Problem,
     routes::{api_routes, probe_routes},
     usage::UsageParameters,
 };
 use crate::{
     advisor::query::policy::PauseQuery,
-    advisor::{JobQuery, PolicyQuery, Query, query::parameters::describe},
+    advisor::{JobQuery, PolicyQuery, query::parameters::describe},
     model::run::{COLUMNS, ColumnKind},
 };
 
@@ -96,7 +97,7 @@ pub(super) async fn description() -> Json<Value> {
     let routes = api_routes().merge(probe_routes()).into_openapi();
     let mut api = json!(ApiPreamble::openapi().merge_from(routes));
     let paths = &mut api["paths"];
-    paths["/recommend"]["get"]["parameters"] = parameters::<Query>();
+    paths["/recommend"]["get"]["parameters"] = parameters::<RecommendParameters>();
     paths["/job"]["get"]["parameters"] = parameters::<JobQuery>();
     paths["/policy"]["get"]["parameters"] = parameters::<PolicyQuery>();
     paths["/clear-failures"]["post"]["parameters"] = parameters::<ClearFailuresParameters>();

@@ -20,13 +20,16 @@ use serde::Deserialize;
 
 use super::{
     Server,
-    api::{ServerState, question},
+    api::{ServerState, parameters},
     refusal::Refusal,
     standing_plan,
     turns::{RequestCost, RequestTurn},
 };
 use crate::{
-    advisor::{self, Analysis, PlanQuery, PlanSubject, query::plan::parse_count},
+    advisor::{
+        self, Analysis, PlanQuery, PlanSubject,
+        query::{self, moment, plan::parse_count},
+    },
     error::{Error, Result},
     formats::{
         document::in_plain_words,
@@ -62,7 +65,7 @@ pub(super) struct PlanRequest {
 }
 
 /// Cancels a plan's search when it is dropped. A handler holds one, since a handler is dropped when its client has gone.
-struct CancelOnDrop(Arc<AtomicBool>);
+pub(super) struct CancelOnDrop(pub Arc<AtomicBool>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
@@ -74,7 +77,10 @@ impl Drop for CancelOnDrop {
 #[derive(clap::Args)]
 pub(super) struct PlanParameters {
     #[command(flatten)]
-    how: PlanQuery,
+    pub how: PlanQuery,
+    /// Plan only for the jobs from this age or time on, such as 30d
+    #[arg(long, value_parser = moment)]
+    since: Option<i64>,
     /// json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm
     #[arg(long, default_value = "json")]
     output: String,
@@ -82,8 +88,9 @@ pub(super) struct PlanParameters {
 
 impl PlanParameters {
     /// Fails if a parameter is not valid, or if the time limit is longer than a server allows.
-    fn parse(raw: RawQuery) -> Result<Self> {
-        let parameters: Self = question(raw)?;
+    pub fn parse(given: &[(String, String)]) -> Result<Self> {
+        let mut parameters: Self = query::parameters::parse(given)?;
+        parameters.how.query.period.since = parameters.since;
         // The default limit is short enough.
         if let Some(limit) = parameters.how.time_limit
             && limit > MAX_SOLVER_TIME
@@ -126,7 +133,10 @@ fn has_no_options(RawQuery(text): &RawQuery) -> bool {
 }
 
 /// A plan is a heavy request at the least.
-async fn wait_for_turn(server: &Server, how: &PlanQuery) -> Result<RequestTurn, Refusal> {
+pub(super) async fn wait_for_turn(
+    server: &Server,
+    how: &PlanQuery,
+) -> Result<RequestTurn, Refusal> {
     let cost = server.cost_of(&how.query).max(RequestCost::Heavy);
     server.turns.wait(cost).await
 }
@@ -138,7 +148,7 @@ pub(super) async fn from_history(
     raw: RawQuery,
 ) -> Result<Response, Refusal> {
     let has_no_options = has_no_options(&raw);
-    let PlanParameters { how, output } = PlanParameters::parse(raw)?;
+    let PlanParameters { how, output, .. } = PlanParameters::parse(&parameters(raw)?)?;
     let format = layout_format(&output)?;
     if let Some(last) = standing_plan::last(&server).await?
         && has_no_options
@@ -170,7 +180,7 @@ pub(super) async fn from_demand(
     raw: RawQuery,
     body: Bytes,
 ) -> Result<Response, Refusal> {
-    let PlanParameters { how, output } = PlanParameters::parse(raw)?;
+    let PlanParameters { how, output, .. } = PlanParameters::parse(&parameters(raw)?)?;
     let format = layout_format(&output)?;
     let latest = server.analyst.latest().await?;
     let turn = wait_for_turn(&server, &how).await?;

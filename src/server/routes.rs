@@ -8,14 +8,14 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     Server, api, guard::guard, job, openapi, page_routes, planning, policy, policy_state,
-    refusal::Refusal, site, usage,
+    recommend, refusal::Refusal, site, usage,
 };
 use crate::daemon;
 
 /// The JSON API. Each handler's `utoipa::path` gives its method and path, for the router and `/openapi.json` alike.
 pub(super) fn api_routes() -> OpenApiRouter<Arc<Server>> {
     OpenApiRouter::default()
-        .routes(routes!(api::recommend))
+        .routes(routes!(recommend::recommend))
         .routes(routes!(job::job))
         .routes(routes!(api::add_runs))
         .routes(routes!(api::workloads))
@@ -39,12 +39,7 @@ pub(super) fn probe_routes() -> OpenApiRouter<Arc<Server>> {
 /// Every route of `migtune serve`. A layer covers only the routes that are added before it.
 pub(crate) fn routes(server: &Arc<Server>) -> Router {
     Router::from(api_routes())
-        .route("/", get(page_routes::overview))
-        .route("/workload", get(page_routes::workload))
-        .route("/usage.html", get(page_routes::usage))
-        .route("/plan.html", get(page_routes::plan))
-        .route("/note.html", get(page_routes::note))
-        .route("/policy.html", get(page_routes::policy))
+        .merge(page_routes::routes())
         .route("/openapi.json", get(openapi::description))
         .layer(CompressionLayer::new())
         .merge(server.published.routes())

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::{
     Guard, LiveSite,
     analyst::Analyst,
+    plan_with_options::PlanWithOptions,
     recording::FleetSighting,
     refusal::Refusal,
     request_counts::RequestCounts,
@@ -22,6 +23,7 @@ use crate::{
     exporter::scrape::PublishedMetrics,
     history::Store,
     model::policy::StuckPodSight,
+    pages::ServerCommands,
 };
 
 /// Linux gives a thread of this niceness a third of the time of a normal one, when they compete.
@@ -45,6 +47,9 @@ pub(crate) struct Server {
     pub published: PublishedMetrics,
     pub(super) records_from: RecordsFrom,
     pub(super) standing_plan: StandingPlan,
+    pub(super) plan_with_options: PlanWithOptions,
+    /// How this server was started, for the commands that its pages print.
+    pub(super) commands: ServerCommands,
     pub(super) guard: Guard,
     pub(super) analyst: Analyst,
     pub(super) request_counts: RequestCounts,
@@ -62,6 +67,7 @@ impl Server {
         site: LiveSite,
         guard: Guard,
         records_from: RecordsFrom,
+        commands: ServerCommands,
     ) -> Arc<Self> {
         Arc::new(Self {
             advisor: Arc::new(advisor),
@@ -70,6 +76,8 @@ impl Server {
             published: PublishedMetrics::default(),
             records_from,
             standing_plan: StandingPlan::default(),
+            plan_with_options: PlanWithOptions::default(),
+            commands,
             guard,
             analyst: Analyst::default(),
             request_counts: RequestCounts::default(),

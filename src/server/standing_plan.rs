@@ -9,7 +9,7 @@ use std::{
 
 use tokio::sync::{Mutex, watch};
 
-use super::{Server, refusal::Refusal};
+use super::{Server, refusal::Refusal, turns::RequestTurn};
 use crate::{
     advisor::{self, Analysis, PlanQuery, PlanSubject},
     error::{Error, Result},
@@ -20,7 +20,7 @@ use crate::{
 /// A page waits for a new plan if the last one took less than this.
 const QUICK: Duration = Duration::from_secs(1);
 
-/// One attempt to make the standing plan, and what it was made from.
+/// One attempt to make a plan from the history, and what it was made from.
 pub(super) struct PlanAttempt {
     /// An error says why there is no plan.
     pub plan: Result<Plan, String>,
@@ -35,7 +35,7 @@ pub(super) struct PlanAttempt {
 
 impl PlanAttempt {
     /// Whether `analysis` has the Actions and the nodes that this plan was made from.
-    fn is_fresh(&self, analysis: &Analysis) -> bool {
+    pub fn is_fresh(&self, analysis: &Analysis) -> bool {
         self.decided_workloads
             .ptr_eq(&Arc::downgrade(&analysis.decided_workloads))
             && self.site.has_same_nodes(&analysis.site)
@@ -80,7 +80,7 @@ pub(super) async fn fresh(server: &Arc<Server>) -> Result<LastPlan, Refusal> {
     {
         return Ok(last);
     }
-    let attempt = Arc::new(attempt_plan(server).await?);
+    let attempt = Arc::new(attempt_plan(server, PlanQuery::default(), None).await?);
     server
         .standing_plan
         .last
@@ -101,27 +101,28 @@ pub(super) async fn fresh_if_quick(server: &Arc<Server>) -> Result<LastPlan, Ref
     fresh(server).await
 }
 
-async fn attempt_plan(server: &Arc<Server>) -> Result<PlanAttempt, Refusal> {
+/// Plans for the latest history and site. `turn` is that of the request that waits for the plan, if any.
+pub(super) async fn attempt_plan(
+    server: &Arc<Server>,
+    how: PlanQuery,
+    turn: Option<RequestTurn>,
+) -> Result<PlanAttempt, Refusal> {
     let started = Instant::now();
     let at = chrono::Utc::now().timestamp_millis();
     let analysis = server.analyst.latest().await?;
     let decided_workloads = Arc::downgrade(&analysis.decided_workloads);
     let site = analysis.site.clone();
     let work = move |server: &Server| {
+        let analysis = server.analysis_for(&analysis, &how.query)?;
         let subject = PlanSubject::History(&analysis);
-        match advisor::plan(
-            &server.advisor,
-            subject,
-            &analysis.site,
-            &PlanQuery::default(),
-        ) {
+        match advisor::plan(&server.advisor, subject, &analysis.site, &how) {
             Ok(plan) => Ok(Ok(plan)),
             // An outage may pass, so it is not kept as the answer. Any other error holds until something changes.
             Err(outage @ Error::Unavailable(_)) => Err(outage),
             Err(why_none) => Ok(Err(why_none.to_string())),
         }
     };
-    let plan = server.compute_at_low_priority(None, work).await?;
+    let plan = server.compute_at_low_priority(turn, work).await?;
     Ok(PlanAttempt {
         plan,
         at,

@@ -1,14 +1,13 @@
-//! `/usage`, and the parameters that it shares with the usage pages. It must not count any hours itself.
+//! `/usage`: reads a question about hours, and writes the reply. It must not count any hours itself.
 
 use axum::{
     extract::{RawQuery, State},
-    http::header::CONTENT_TYPE,
-    response::{IntoResponse, Response},
+    response::Response,
 };
 
 use super::{
     Server,
-    api::{ServerState, parameters, to_json},
+    api::{ServerState, parameters, to_csv, to_json},
     refusal::Refusal,
 };
 use crate::{
@@ -16,17 +15,17 @@ use crate::{
         Analysis, Query, WorkloadFilter,
         query::{self, moment},
     },
-    error::{Error, Result},
+    error::Result,
     report::usage::{with_actions, write_csv},
     usage::{By, DecidedWorkload, Usage},
 };
 
 /// A question about hours: for which workloads and period, and how to group them.
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(super) struct UsageParameters {
     /// What to group the hours by: owner, team, workload, kind, gpu or node
     #[arg(long, default_value = "owner", value_parser = By::named)]
-    pub by: By,
+    by: By,
     /// The start of the period, as an age such as 30d or a time [default: the history's]
     #[arg(long, value_parser = moment)]
     since: Option<i64>,
@@ -42,7 +41,7 @@ pub(super) struct UsageParameters {
 
 impl UsageParameters {
     /// An empty value is left out, as a form sends one for a field that was not filled in.
-    pub fn parse(mut given: Vec<(String, String)>) -> Result<Self> {
+    fn parse(mut given: Vec<(String, String)>) -> Result<Self> {
         given.retain(|(_, text)| !text.is_empty());
         let mut asked: Self = query::parameters::parse(&given)?;
         asked.query.period = query::period(asked.since, asked.until)?;
@@ -52,7 +51,7 @@ impl UsageParameters {
     }
 
     /// The workloads asked about, with the hours of the period. A name that matches none gives an empty list.
-    pub fn decided_workloads(
+    fn decided_workloads(
         &self,
         server: &Server,
         latest: &Analysis,
@@ -74,9 +73,7 @@ pub(super) async fn usage(State(server): ServerState, raw: RawQuery) -> Result<R
         if question.output != "csv" {
             return to_json(&usage);
         }
-        let mut table = Vec::new();
-        write_csv(&usage, &mut table).map_err(|e| Error::io("the table", e))?;
-        Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response())
+        to_csv(|out| write_csv(&usage, &usage.groups, out))
     });
     reply.await
 }

@@ -432,16 +432,31 @@ impl Advice {
     /// Returns the factor by which the bound on `slice` is over a limit, so that 1 or less meets the limit. Returns 0
     /// if the candidate has no figure in the limit's metric.
     fn excess(&self, limit: &Limit, slice: &Candidate) -> f64 {
-        if limit.metric == Metric::Slowdown {
-            limit.excess(slice.slowdown_bound)
-        } else if limit.metric == Metric::BurstSlowdown {
-            limit.excess(slice.burst_slowdown().unwrap_or(0.0))
-        } else if limit.metric == self.metric {
-            limit.excess(slice.bound_for_target)
-        } else {
-            0.0
+        match self.forecast(limit.metric, slice) {
+            Some(forecast) => limit.excess(forecast.bound),
+            None => 0.0,
         }
     }
+
+    /// Returns the figures of `slice` in one metric. None if the candidate has none in that metric.
+    pub(crate) fn forecast(&self, metric: Metric, slice: &Candidate) -> Option<SizeForecast> {
+        let (estimate, bound) = if metric == Metric::Slowdown {
+            (slice.slowdown, slice.slowdown_bound)
+        } else if metric == Metric::BurstSlowdown {
+            (slice.burst_slowdown()?, slice.burst_slowdown()?)
+        } else if metric == self.metric {
+            (slice.estimate, slice.bound_for_target)
+        } else {
+            return None;
+        };
+        Some(SizeForecast { estimate, bound })
+    }
+}
+
+/// What is expected of one size in one metric, and the bound that a target in that metric is held against.
+pub(crate) struct SizeForecast {
+    pub estimate: f64,
+    pub bound: f64,
 }
 
 pub(super) fn is_named_like_vllm(workload: &str) -> bool {

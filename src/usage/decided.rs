@@ -114,6 +114,12 @@ impl DecidedWorkload {
         name.unwrap_or(UNKNOWN)
     }
 
+    /// Whether any of the workload's runs, in any period, is this owner's.
+    pub fn has_owner(&self, owner: &str) -> bool {
+        let mut holders = self.spans.holders.iter();
+        holders.any(|holder| self.name_of(holder, By::Owner) == owner)
+    }
+
     /// The workload's hours under each name. A name may come several times.
     pub fn hours_by(&self, by: By) -> impl Iterator<Item = (&str, Hours)> {
         let each = self.spans.by_holder(self.period);
@@ -168,11 +174,12 @@ impl DecidedWorkload {
         }
     }
 
-    /// None if no policy has touched the workload.
+    /// None if no policy has touched the workload within the period.
     pub(super) fn under_policy(&self) -> Option<UnderPolicy> {
         let runs_applied = self.spans.runs_applied(self.period);
         let runs_tried = self.spans.runs_tried(self.period);
         let withdrawn = self.sized.standing.withdrawn();
+        let withdrawn = withdrawn.filter(|failure| self.period.includes(failure.lasted));
         if runs_applied + runs_tried == 0 && !withdrawn.is_some_and(|failure| failure.is_marked) {
             return None;
         }

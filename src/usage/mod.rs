@@ -11,7 +11,7 @@ pub(crate) use hours::Hours;
 pub(crate) use moves::CompletedMove;
 use serde::Serialize;
 pub(crate) use spans::Spans;
-pub(crate) use totals::{listed, period_of, price_mismatches, to_do};
+pub(crate) use totals::{listed, period_of, price_mismatches, to_do, total_of_groups};
 
 use crate::{
     decision::standing::Withdrawal,

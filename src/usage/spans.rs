@@ -110,7 +110,7 @@ impl Span {
 pub(crate) struct Spans {
     /// In the order of their starts, so that the order of the runs changes no sum.
     rows: Box<[Span]>,
-    holders: Box<[DeviceHolder]>,
+    pub(super) holders: Box<[DeviceHolder]>,
     /// How many runs have no row, because their length or their share of a GPU is not known.
     runs_without_row: usize,
     /// When each run lasted that a policy moved.

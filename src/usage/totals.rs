@@ -80,6 +80,23 @@ fn length_h(period: Period) -> Option<f64> {
     Some((period.until? - period.since?) as f64 / 1000.0 / HOUR)
 }
 
+/// The hours of the groups whose names pass `is_counted`, all together.
+pub(crate) fn total_of_groups(
+    all: &[DecidedWorkload],
+    by: By,
+    is_counted: impl Fn(&str) -> bool,
+) -> UsageFigures {
+    let mut total = PricedHours::default();
+    for decided in all {
+        for (name, hours) in decided.hours_by(by) {
+            if is_counted(name) {
+                total.add(hours, decided.price());
+            }
+        }
+    }
+    total.figures(length_h(period_of(all)))
+}
+
 impl Usage {
     /// Adds the hours up by `by`. The `actions` and the `site` are left for `report` to fill.
     pub fn of(all: &[DecidedWorkload], by: By) -> Self {

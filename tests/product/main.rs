@@ -2,7 +2,6 @@
 
 mod any_run;
 mod attribution;
-mod browser;
 mod crashes;
 mod dcgm_exporter;
 mod deployment;
@@ -21,6 +20,7 @@ mod nvidia_smi_log;
 mod one_analysis;
 mod one_decision;
 mod one_run;
+mod pages;
 mod plan;
 mod plan_history;
 mod plan_safety;

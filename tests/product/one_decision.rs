@@ -151,7 +151,7 @@ fn has_hours(shown: &str, hours: f64) -> bool {
         .filter_map(|word| word.parse::<f64>().ok());
     match 60.0 * hours {
         0.0 => true,
-        ..1.0 => shown.contains("<1 min") || shown.contains("&lt;1 min"),
+        ..1.0 => shown.contains("<1 min") || shown.contains("&lt;1 GPU-min"),
         minutes @ ..59.5 => numbers.any(|number| (number - minutes).abs() <= 0.501),
         _ => numbers.any(|number| (number - hours).abs() <= 0.006 * hours),
     }
@@ -258,7 +258,10 @@ fn check_server(desk: &Desk, report: &Value) {
                 .contains(&format!(">{action}")),
             "{action}: {body}"
         );
-        check_hours(body, row);
+        check_hours(
+            &crate::support::without_tags(&body.replace("><", "> <")),
+            row,
+        );
         check_line(body, row);
     }
 }

@@ -166,7 +166,7 @@ fn bounds_that_held_too_seldom_are_widened_for_that_model_in_every_output() {
     let track_record = backtest.lines().last().unwrap();
     assert!(track_record.contains("A100-40GB"), "{backtest}");
     assert!(
-        page(&server, "/").1.contains(track_record),
+        crate::support::without_tags(&page(&server, "/").1).contains(track_record),
         "{track_record}"
     );
 }

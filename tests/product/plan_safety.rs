@@ -348,7 +348,7 @@ fn a_link_from_the_plans_page_gives_the_plans_own_line() {
             link.captures(&text)?[1].replace("&amp;", "&")
         ))
     });
-    assert_eq!(page(&server, "/plan.html?only=n1").0, 400);
+    assert_eq!(page(&server, "/plan.html?strategy=single").0, 400);
     let text = page(&server, &path).1;
     let (_, first_line) = text.split_once("--gres=gpu:").unwrap();
     assert!(first_line.starts_with("1g.5gb:1"), "{text}");

@@ -188,3 +188,59 @@ fn a_slice_that_is_not_cut_yet_gets_no_line_and_the_one_that_exists_does() {
         Some("#SBATCH --gres=gpu:3g.40gb:1")
     );
 }
+
+#[test]
+fn the_command_and_the_route_select_alike() {
+    let desk = Desk::new();
+    desk.ok(&format!(
+        "import {} --history migtune.db",
+        crate::support::repository("examples/synthetic-cluster.csv")
+    ));
+    let server = desk.serve("serve --no-sampling");
+    let selected = |query: &str| {
+        let flags = format!("--{}", query.replace('&', " --"));
+        let report = server.get(&format!("/recommend?{query}")).1;
+        assert_eq!(
+            report,
+            desk.json(&format!("recommend --history migtune.db {flags}"))
+        );
+        let csv = crate::report::page(&server, &format!("/recommend?{query}&output=csv")).1;
+        assert_eq!(
+            csv,
+            desk.ok(&format!("recommend --history migtune.db {flags} -o csv"))
+        );
+        assert!(csv.starts_with("workload,"), "{csv}");
+        crate::support::rows(&csv)
+    };
+    let column = |query: &str, name: &str| -> Vec<String> {
+        selected(query)
+            .iter()
+            .map(|row| row[name].clone())
+            .collect()
+    };
+    assert_eq!(column("owner=bob", "workload"), ["bob/protein-fold"]);
+    assert_eq!(column("action=release,grow", "action").len(), 2);
+    assert_eq!(column("action=move&limit=1", "action"), ["move"]);
+    assert_eq!(column("limit=1", "workload"), ["risk/daily-report"]);
+    assert_eq!(selected("owner=bob&action=release").len(), 0);
+    assert_eq!(
+        column("since=2026-03-06", "action"),
+        column("workload=*", "action")
+    );
+    assert_ne!(
+        column("since=2026-03-06", "gpu_hours_held"),
+        column("workload=*", "gpu_hours_held")
+    );
+    for (query, status) in [
+        ("owner=nobody", 404),
+        ("action=shrink", 400),
+        ("limit=0", 400),
+        ("since=soon", 400),
+    ] {
+        assert_eq!(
+            server.get(&format!("/recommend?{query}")).0,
+            status,
+            "{query}"
+        );
+    }
+}

@@ -204,7 +204,7 @@ fn usage_recommend_the_pages_and_the_metrics_give_the_same_totals() {
             assert!((sum - total).abs() < 1e-3, "{state}: {sum} and {total}");
         }
         let decimals = if total > 100.0 { 0 } else { 2 };
-        let shown = format!("<strong>{total:.decimals$}</strong>");
+        let shown = format!("<strong>{total:.decimals$} <small");
         assert!(
             ["/", "/usage.html"]
                 .iter()

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     recommend::assert_golden,
-    support::{Desk, client, repository},
+    support::{Desk, repository},
 };
 
 const HEADER: &str = "workload,gpu,profile,gpu_count,duration_s,idle_s,sm_active,memory_used_mib,started_at,job_id,gaps,gap_s,wakes\n";
@@ -53,7 +53,10 @@ fn every_report_leads_with_the_largest_waste_and_its_money() {
             "$3,960",
             largest["how"].as_str().unwrap(),
         ] {
-            assert!(first_item.contains(part), "{part} in {first_item}");
+            assert!(
+                crate::support::without_tags(first_item).contains(part),
+                "{part} in {first_item}"
+            );
         }
     }
 
@@ -101,12 +104,7 @@ fn a_job_is_found_by_its_id_and_a_pod_by_its_name() {
     desk.ok("import runs.csv --history migtune.db");
     let server = desk.serve("serve --no-sampling");
     let page = |search| {
-        client()
-            .get(format!("{}/?search={search}", server.url))
-            .send()
-            .unwrap()
-            .text()
-            .unwrap()
+        crate::support::without_tags(&crate::report::page(&server, &format!("/?search={search}")).1)
     };
     assert!(page("18").contains("Job 18 (ann/fit)"));
     assert!(page("vllm-0").contains("Job ann/vllm-0"));

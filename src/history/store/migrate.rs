@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{history::grouping::restore_own_name, model::run::BY_EVIDENCE};
 
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     include_str!("../../../migrations/0001_runs.sql"),
     include_str!("../../../migrations/0002_kinds.sql"),
     include_str!("../../../migrations/0003_llm_servers.sql"),
@@ -21,6 +21,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("../../../migrations/0006_tokens.sql"),
     include_str!("../../../migrations/0007_policy_state.sql"),
     include_str!("../../../migrations/0008_devices.sql"),
+    include_str!("../../../migrations/0009_given_name.sql"),
 ];
 /// Today's format, which is the number of its last migration.
 const FORMAT: i64 = MIGRATIONS.len() as i64;

@@ -224,6 +224,8 @@ run! {
     mean_active: Reading = Ratio,
     /// The highest activity that two five-minute periods of a running job reached.
     peak_active: Reading = Ratio,
+    /// The name that the job's owner gave it, if neither the workload's name nor the job's id has that.
+    given_name: Option<ArcStr> = Text,
 }
 
 impl Run {

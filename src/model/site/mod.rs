@@ -17,7 +17,7 @@ pub(crate) use exclusion::NodeExclusion;
 pub(crate) use index::OfferIndex;
 use itertools::Itertools;
 pub(crate) use listing::{Quota, SiteListing, SiteSource, StoredListing};
-pub(crate) use node::{DeviceGroup, Node, NodeGpu, ResourceKind, Taint, uniform};
+pub(crate) use node::{DeviceGroup, Node, NodeGpu, ResourceKind, SettlingFlag, Taint, uniform};
 pub(crate) use offer::{ChosenLabels, Offer, Place, Route, UsualRequest};
 pub(crate) use partition::{AccessList, Partition};
 

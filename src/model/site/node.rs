@@ -70,6 +70,15 @@ pub(crate) struct NodeGpu {
     pub place: super::Place,
 }
 
+/// The flag that says that some devices are of one GPU model.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SettlingFlag {
+    pub model: String,
+    /// The flag's long name, such as `gpu-type`.
+    pub name: &'static str,
+    pub value: String,
+}
+
 /// A node's devices that are asked for in one way.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct DeviceGroup {
@@ -89,6 +98,8 @@ pub(crate) struct DeviceGroup {
     pub note: Option<String>,
     /// Whether the note names a flag that would settle the model or the profile.
     pub is_unsettled: bool,
+    /// One flag for each model that the devices could be. Empty if they are settled, or could be too many.
+    pub settled_by: Vec<SettlingFlag>,
     /// Whether the type is a word of the site's own, such as `small`, which may as well be a slice.
     pub names_no_model: bool,
 }

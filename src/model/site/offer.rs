@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arcstr::ArcStr;
 
-use super::{NodeExclusion, Partition, ResourceKind, Taint};
+use super::{NodeExclusion, Partition, ResourceKind, SettlingFlag, Taint};
 use crate::{
     hardware::{Gpu, ProfileId},
     model::Reason,
@@ -41,6 +41,7 @@ pub(crate) struct Offer {
     pub kept_for: Option<NodeExclusion>,
     pub note: Option<String>,
     pub is_unsettled: bool,
+    pub settled_by: Vec<SettlingFlag>,
     pub names_no_model: bool,
 }
 

@@ -98,6 +98,7 @@ fn last_attempt(ad: &JobAd, context: SourceContext) -> Result<Option<Run>, Colum
     let has_readings = busy.is_some() || memory.is_some();
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
+        given_name: name.given_name().map(Into::into),
         workload: name.workload.into(),
         gpu: device.model,
         profile: device.profile,

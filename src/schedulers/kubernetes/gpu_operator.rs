@@ -123,7 +123,7 @@ fn steps(plan: &Plan) -> Vec<String> {
     let cut = |nodes: &[&PlannedNode]| relabel(plan, nodes, mig_parted::config_name);
     let restore =
         |nodes: &[&PlannedNode]| relabel(plan, nodes, |node| label_to_go_back(plan, node));
-    let forward = rollout::forward(plan, cut, "`kubectl describe node` offers");
+    let forward = rollout::forward(plan, cut, "\"kubectl describe node\" offers");
     let back = rollout::back(plan, restore);
 
     let today = todays_strategy(plan);

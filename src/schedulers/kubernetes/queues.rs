@@ -119,7 +119,7 @@ fn resource_of(node: &Node, ask: &str, profile: &str) -> String {
 
 /// Writes, as comments, the verdict, which nodes are left out, and which of `flavours` need a label of their own.
 fn heading<'a>(plan: &Plan, flavours: impl Iterator<Item = &'a Flavour>) -> String {
-    let mut lines = Vec::from_iter(plan.verdict.clone());
+    let mut lines = Vec::from_iter(crate::formats::rollout::verdict(plan));
     let nodes = plan.site_after.nodes().iter();
     let left_out = nodes.filter(|node| !is_for_every_pod(node)).count();
     if left_out > 0 {

@@ -9,10 +9,13 @@ use crate::{
     formats::SourceContext,
     hardware::VgpuBacking,
     hardware::{FULL, Gpu, ModelClues, ProfileName},
-    model::site::DeviceGroup,
+    model::site::{DeviceGroup, SettlingFlag},
 };
 
 const LACKS_MIG: &str = "it is not sized: the catalog has no such GPU with MIG";
+
+/// Devices that could be more models than this are said to be of an unknown one.
+const MOST_MODELS_NAMED: usize = 6;
 
 pub(crate) const MOST_GPUS_OF_A_NODE: usize = 16;
 
@@ -306,7 +309,13 @@ fn settle(
         devices.note = Some(LACKS_MIG.into());
     } else {
         devices.profile = Some(profile);
-        devices.note = Some(ask_for_model(device.name, choices));
+        if choices.len() <= MOST_MODELS_NAMED {
+            let flags = choices
+                .iter()
+                .map(|gpu| settling_flag(device.name, &gpu.name));
+            devices.settled_by = flags.collect();
+        }
+        devices.note = Some(ask_for_model(device.name, &devices.settled_by));
         devices.names_no_model = choices.is_empty();
     }
     devices.is_unsettled = devices.gpu.is_none() || devices.profile.is_none();
@@ -359,22 +368,32 @@ fn clash_with_features(
     ))
 }
 
-/// Returns the note for devices whose model is open: what it could be, and the flag that says which.
-fn ask_for_model(name: &str, choices: &[&Gpu]) -> String {
-    const MOST_NAMED: usize = 6;
-    let could_be = match choices.len() {
-        1..=MOST_NAMED => format!(
-            "it could be {}",
-            choices.iter().map(|gpu| &gpu.name).join(" or ")
-        ),
-        _ => "its GPU model is not known".into(),
-    };
-    let flag = if name.is_empty() {
-        "--gpu MODEL".into()
+/// Returns the flag that says that devices of this name are of `model`. The name is empty for untyped GPUs.
+fn settling_flag(name: &str, model: &str) -> SettlingFlag {
+    let (flag, value) = if name.is_empty() {
+        ("gpu", model.into())
     } else {
-        format!("--gpu-type {name}=MODEL")
+        ("gpu-type", format!("{name}={model}"))
     };
-    format!("{could_be}; say which with {flag}")
+    SettlingFlag {
+        model: model.into(),
+        name: flag,
+        value,
+    }
+}
+
+/// Returns the note for devices whose model is open: what it could be, and the flag that says which.
+fn ask_for_model(name: &str, choices: &[SettlingFlag]) -> String {
+    let could_be = if choices.is_empty() {
+        "its GPU model is not known".into()
+    } else {
+        format!(
+            "it could be {}",
+            choices.iter().map(|choice| &choice.model).join(" or ")
+        )
+    };
+    let flag = settling_flag(name, "MODEL");
+    format!("{could_be}; say which with --{} {}", flag.name, flag.value)
 }
 
 /// Returns the types that `--gpu-type` gives to whole GPUs, with their models. An unknown model or profile is an error.

@@ -184,6 +184,7 @@ fn add_devices(offer: &mut Offer, node: &Node, devices: &DeviceGroup) {
     offer.names_no_model |= devices.names_no_model;
     if offer.note.is_none() {
         offer.note.clone_from(&devices.note);
+        offer.settled_by.clone_from(&devices.settled_by);
     }
     if !node.is_out {
         offer.healthy += devices.count - devices.tainted;

@@ -228,10 +228,10 @@ fn recut(plan: &Plan, nodes: &[&PlannedNode], how_to_cut: &str, edits: Vec<Strin
         .join(",");
     let before = vec![
         format!("scontrol update NodeName={names} State=DRAIN Reason=migtune"),
-        format!("Once `squeue -h -w {names}` prints nothing, {how_to_cut}."),
+        format!("Once \"squeue -h -w {names}\" prints nothing, {how_to_cut}."),
     ];
     let after = vec![
-        "Check each type with `slurmd -G`, since Slurm may detect 3g.40gb as 3g.39gb. Restart slurmctld and slurmd.".into(),
+        "Check each type with \"slurmd -G\", since Slurm may detect 3g.40gb as 3g.39gb. Restart slurmctld and slurmd.".into(),
         format!("scontrol update NodeName={names} State=RESUME"),
     ];
     [before, edits, after].concat()
@@ -259,7 +259,7 @@ fn cut(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
     recut(
         plan,
         nodes,
-        "cut with `--output nvidia-smi` or `--output mig-parted`",
+        "cut them with the plan's nvidia-smi or mig-parted output",
         edits,
     )
 }
@@ -283,7 +283,7 @@ fn restore(plan: &Plan, nodes: &[&PlannedNode]) -> Vec<String> {
     recut(
         plan,
         nodes,
-        "restore the GPUs as `--output nvidia-smi` or `--output mig-parted` says",
+        "restore the GPUs as the plan's nvidia-smi or mig-parted output says",
         edits,
     )
 }
@@ -339,7 +339,7 @@ pub(crate) fn write(plan: &Plan) -> Result<String> {
     steps.extend(rollout::forward(
         plan,
         |nodes| cut(plan, nodes),
-        "`sinfo -N -o '%N %R %G'` shows",
+        "\"sinfo -N -o '%N %R %G'\" shows",
     ));
     steps.extend(rollout::back(plan, |nodes| restore(plan, nodes)));
     Ok(format!("{}\n{}", comments(&steps), configuration(plan)))

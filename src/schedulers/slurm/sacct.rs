@@ -263,6 +263,7 @@ fn run_of_job(
     let name = job_name(row, id, context);
     Ok(Some(Run {
         name_from: name.name_from().map(Into::into),
+        given_name: name.given_name().map(Into::into),
         workload: name.workload.into(),
         gpu: device.model,
         profile: granted.profile(device.profile),

@@ -170,8 +170,13 @@ fn costs_more(advice: &Advice, slice: &Candidate) -> Option<Reason> {
 }
 
 /// Returns a caveat if the speed on `slice` is estimated only from activity counters, or by assuming linear scaling.
-/// None if it rests on timed runs.
+/// None if it rests on timed runs, or if the workload runs there and has never had a larger size to compare with.
 fn weak_basis(advice: &Advice, slice: &Candidate) -> Option<Reason> {
+    if slice.profile == advice.current_profile
+        && advice.reference_profile.as_ref() == Some(&slice.profile)
+    {
+        return None;
+    }
     match slice.basis {
         Basis::Counters => Some(Reason::FromCounters {
             counters: advice.reasons.counters,

@@ -1,5 +1,6 @@
 //! Runs migtune and the servers that it talks to, on loopback only.
 
+pub mod browser;
 pub mod mock;
 pub mod node;
 pub mod postgres;
@@ -288,4 +289,12 @@ pub fn drained(plan: &Value) -> Value {
         .iter()
         .flat_map(|wave| wave["nodes"].as_array().unwrap().clone())
         .collect()
+}
+
+/// The text of some HTML, without its tags.
+pub fn without_tags(html: &str) -> String {
+    regex::Regex::new("<[^>]*>")
+        .unwrap()
+        .replace_all(html, "")
+        .into()
 }

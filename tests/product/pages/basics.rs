@@ -1,142 +1,16 @@
-//! The report in Chromium, on a phone's screen and by keyboard. All runs are made up.
+//! The pages' links, forms and lists.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::example_server;
 use crate::{
     report::{HOSTILE, hostile_server},
     support::{
-        Desk, Server, client, eventually, free_port, prometheus::start, repository, rows as rows_of,
+        Desk,
+        browser::{Browser, ENTER},
+        eventually, rows as rows_of,
     },
 };
-
-const ENTER: &str = "\u{e007}";
-
-/// A WebDriver session.
-struct Browser {
-    url: String,
-    width: u32,
-    _driver: Server,
-}
-
-impl Browser {
-    fn new(desk: &Desk) -> Self {
-        Self::of_width(desk, 390)
-    }
-
-    fn of_width(desk: &Desk, width: u32) -> Self {
-        let port = free_port();
-        let driver = start(
-            desk,
-            &format!("chromedriver --port={port}"),
-            port,
-            "/status",
-        );
-        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-        let mut flags: Vec<_> = flags.split(' ').collect();
-        if rustix::process::geteuid().is_root() {
-            flags.push("--no-sandbox");
-        }
-        let options = json!({"args": flags, "mobileEmulation": {"deviceMetrics": {"width": width, "height": 800}}});
-        let mut browser = Self {
-            url: format!("{}/session", driver.url),
-            width,
-            _driver: driver,
-        };
-        let session = browser.send(
-            "",
-            json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": options}}}),
-        );
-        browser.url += &format!("/{}", session["sessionId"].as_str().unwrap());
-        browser
-    }
-
-    fn send(&self, path: &str, body: Value) -> Value {
-        client()
-            .post(format!("{}{path}", self.url))
-            .json(&body)
-            .send()
-            .unwrap()
-            .json::<Value>()
-            .unwrap()["value"]
-            .take()
-    }
-
-    fn script(&self, expression: &str) -> Value {
-        self.send(
-            "/execute/sync",
-            json!({"script": format!("return {expression}"), "args": []}),
-        )
-    }
-
-    fn open(&self, server: &Server, path: &str) {
-        self.send("/url", json!({"url": format!("{}{path}", server.url)}));
-        self.fits(path);
-    }
-
-    fn fits(&self, what: &str) {
-        assert_eq!(
-            self.script(&format!(
-                "document.documentElement.scrollWidth <= {}",
-                self.width
-            )),
-            true,
-            "{what} is too wide"
-        );
-    }
-
-    fn text(&self, selector: &str) -> String {
-        self.script(&format!(
-            "document.querySelector({}).textContent",
-            json!(selector)
-        ))
-        .as_str()
-        .unwrap()
-        .into()
-    }
-
-    fn press(&self, selector: &str, keys: &str) {
-        let found = self.send(
-            "/element",
-            json!({"using": "css selector", "value": selector}),
-        );
-        let id = found
-            .as_object()
-            .unwrap()
-            .values()
-            .next()
-            .unwrap()
-            .as_str()
-            .unwrap();
-        assert_eq!(
-            self.send(&format!("/element/{id}/value"), json!({"text": keys})),
-            Value::Null,
-            "{selector}"
-        );
-    }
-
-    /// Waits until the first element that matches has the text.
-    fn shows(&self, selector: &str, text: &str) {
-        let read = format!("document.querySelector({})?.textContent", json!(selector));
-        eventually(&format!("{text} in {selector}"), || {
-            let shown = self.script(&read);
-            shown.as_str()?.contains(text).then_some(())
-        });
-    }
-}
-
-impl Drop for Browser {
-    fn drop(&mut self) {
-        drop(client().delete(&self.url).send());
-    }
-}
-
-fn example_server(desk: &Desk) -> Server {
-    desk.ok(&format!(
-        "import {} --history migtune.db",
-        repository("examples/synthetic-cluster.csv")
-    ));
-    desk.serve("serve --no-sampling --record-interval 50ms")
-}
 
 #[test]
 #[ignore = "needs Chromium"]
@@ -248,14 +122,14 @@ fn the_plan_has_its_requests_its_configuration_and_its_labels() {
         browser.script(labels),
         json!(["\"Now: \"", "\"Proposed: \""])
     );
-    browser.press("summary", ENTER);
+    browser.press("#configuration summary", ENTER);
     let download = browser
         .script("decodeURIComponent(document.querySelector('details[open] a[download]').href)");
     assert_eq!(
         download,
         format!(
             "data:text/plain;charset=utf-8,{}",
-            browser.text("details[open] pre")
+            browser.text("#configuration pre")
         )
     );
     browser.shows(".verdict", "Apply this plan");
@@ -315,15 +189,11 @@ fn the_empty_pages_command_fills_this_servers_history() {
     let server = desk.serve("serve --no-sampling --history 'our runs.db'");
     let browser = Browser::new(&desk);
     browser.open(&server, "/");
-    browser.shows("main", "sacct --allusers");
-    let command =
-        browser.script("[...document.querySelectorAll('pre')].find(e => e.textContent.includes('import')).textContent");
-    elsewhere
-        .write(
-            "jobs.txt",
-            "workload,gpu,profile,duration_s\nw,A30,full,60\n",
-        )
-        .run(command.as_str().unwrap());
+    elsewhere.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s\nw,A30,full,60\n",
+    );
+    super::run_as_printed(&elsewhere, &browser.command_with("import runs.csv"));
     server.wait_for_workloads(1);
     browser.open(&server, "/");
     browser.shows("tbody", "w");
@@ -373,21 +243,12 @@ fn usage_includes_its_last_day_and_downloads_what_it_shows() {
     browser.open(&server, "/usage.html?since=2026-03-01&until=2026-03-02");
     for text in [
         "from 2026-03-01 to 2026-03-02",
-        "the first 100 of 101",
+        "101 workloads ran on less than before",
         "Not counted",
     ] {
         browser.shows("main", text);
     }
-    let download = client().get(
-        browser
-            .script("document.querySelector('a[download]').href")
-            .as_str()
-            .unwrap(),
-    );
-    assert_eq!(
-        rows_of(&download.send().unwrap().text().unwrap())[0]["held_gpu_hours"],
-        "10.0"
-    );
+    assert_eq!(rows_of(&browser.download())[0]["held_gpu_hours"], "10.0");
     browser.press("tbody a", ENTER);
     browser.shows("main", "held 10 GPU-hours");
     browser.press(".back a", ENTER);
@@ -415,7 +276,7 @@ fn the_list_is_readable_on_a_tablet_and_the_tabs_with_large_text() {
     let browser = Browser::new(&desk);
     browser.open(&server, "/");
     browser.shows(".actions li", "release");
-    browser.script("document.body.style.fontSize = '30px'");
+    browser.set_text_size(200);
     assert_eq!(
         browser.script(
             "document.querySelector('header a:last-child').getBoundingClientRect().right <= 390"

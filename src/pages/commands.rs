@@ -1,0 +1,110 @@
+//! The commands that a page prints for its own server: with that server's history, site and flags.
+//!
+//! This module knows a flag only by its name.
+
+use std::{collections::BTreeSet, fmt};
+
+use itertools::Itertools;
+
+use crate::formats::shell::shell_word;
+
+/// The file that the pages have the scheduler's listing saved in.
+pub(super) const LISTING_FILE: &str = "site.txt";
+pub(super) const SAVE_SLURMS_LISTING: &str =
+    "(scontrol -a show nodes && scontrol -a show partitions) > site.txt";
+pub(super) const SAVE_KUBECTLS_LISTING: &str = "kubectl get nodes -o json > site.txt";
+
+/// One use of a flag, written for a shell.
+#[derive(Clone)]
+pub(crate) struct ShellFlag {
+    name: String,
+    /// None for a flag that takes no value.
+    word: Option<String>,
+}
+
+impl ShellFlag {
+    pub fn new(name: &str, value: &str) -> Self {
+        Self::quoted(name, shell_word(value))
+    }
+
+    /// `word` is a value that is written for a shell already.
+    pub fn quoted(name: &str, word: String) -> Self {
+        Self {
+            name: name.into(),
+            word: Some(word),
+        }
+    }
+
+    pub fn switch(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            word: None,
+        }
+    }
+
+    /// Whether this flag says anew what `other` says. Each `--gpu-type` is about another type.
+    fn replaces(&self, other: &Self) -> bool {
+        self.name == other.name && self.name != "gpu-type"
+    }
+}
+
+impl fmt::Display for ShellFlag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.word {
+            Some(word) => write!(f, "--{} {word}", self.name),
+            None => write!(f, "--{}", self.name),
+        }
+    }
+}
+
+/// How a server was started.
+pub(crate) struct ServerCommands {
+    /// The program, as a word for a shell.
+    pub program: String,
+    pub flags: Vec<ShellFlag>,
+    /// The names of the flags that each of these subcommands shares with `serve`.
+    pub import_takes: BTreeSet<String>,
+    pub doctor_takes: BTreeSet<String>,
+}
+
+impl ServerCommands {
+    pub(super) fn has_flag(&self, name: &str) -> bool {
+        self.flags.iter().any(|flag| flag.name == name)
+    }
+
+    fn line<'a>(&self, subcommand: &str, flags: impl Iterator<Item = &'a ShellFlag>) -> String {
+        let words = [self.program.clone(), subcommand.into()];
+        words
+            .into_iter()
+            .chain(flags.map(ShellFlag::to_string))
+            .join(" ")
+    }
+
+    /// The command that starts this server again with one flag added or changed.
+    pub(super) fn serve_with(&self, new: &ShellFlag) -> String {
+        let kept = self.flags.iter().filter(|old| !new.replaces(old));
+        self.line("serve", kept.chain([new]))
+    }
+
+    /// The command that adds a file to this server's history, and reads it as this server would.
+    pub(super) fn import(&self, file: &str, more: Option<&ShellFlag>) -> String {
+        let shared = self
+            .flags
+            .iter()
+            .filter(|flag| self.import_takes.contains(&flag.name));
+        self.line(&format!("import {file}"), shared.chain(more))
+    }
+
+    pub(super) fn doctor(&self) -> String {
+        let shared = self
+            .flags
+            .iter()
+            .filter(|flag| self.doctor_takes.contains(&flag.name));
+        self.line("doctor", shared)
+    }
+
+    /// The command that starts the demo beside this server. Port 0 has the system choose a free port.
+    pub(super) fn demo(&self) -> String {
+        format!("{} serve --demo --listen 127.0.0.1:0", self.program)
+    }
+}

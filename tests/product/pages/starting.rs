@@ -1,0 +1,166 @@
+//! The commands of the empty page and of the site's page, run as they are printed.
+
+use rustix::process::Signal;
+
+use super::{run_as_printed, serve_as_printed, serve_here};
+use crate::support::{Desk, browser::Browser, prometheus::backfilled, repository};
+
+const UNCLEAR: &str = "NodeName=n1 Gres=gpu:a100:2 CPUTot=8 State=IDLE Partitions=gpu\nPartitionName=gpu State=UP TotalNodes=1\n";
+const PAGES: [&str; 6] = [
+    "/",
+    "/usage.html",
+    "/plan.html",
+    "/policy.html",
+    "/workload?workload=ann/fit",
+    "/note.html?owner=ann",
+];
+
+/// A desk on which `sacct` and `scontrol` print the project's samples.
+fn controller() -> Desk {
+    let desk = Desk::new();
+    let sacct = repository("examples/synthetic-sacct.txt");
+    let scontrol = repository("examples/synthetic-scontrol.txt");
+    let commands = format!(
+        "sacct() {{ cat {sacct}; }}\nscontrol() {{ if [ $3 = nodes ]; then cat {scontrol}; fi; }}\n"
+    );
+    desk.write("slurm.sh", commands);
+    desk
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn slurms_steps_fill_the_history_and_give_the_server_its_site() {
+    let desk = Desk::new();
+    let mut server = serve_here(&desk, "--history 'our runs.db' --cluster east");
+    let browser = Browser::new(&desk);
+    browser.open(&server, "/");
+    let controller = controller();
+    for step in ["sacct", "scontrol", "import jobs.txt"] {
+        run_as_printed(
+            &controller,
+            &format!(". ./slurm.sh\n{}", browser.command_with(step)),
+        );
+    }
+    let runs = desk.runs("'our runs.db'");
+    assert_eq!(
+        [&runs[0]["gpu"], &runs[0]["cluster"]],
+        ["A100-80GB", "east"]
+    );
+
+    server.stop(Signal::TERM);
+    let all = browser.texts("pre");
+    let restart = all
+        .iter()
+        .find(|text| text.contains(" serve ") && text.ends_with("--nodes site.txt"));
+    let server = serve_as_printed(&controller, restart.unwrap());
+    browser.open(&server, "/");
+    browser.shows(".actions", "ann/sweep: move to 3g.40gb");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_import_reads_slurms_types_as_the_server_does() {
+    let listing = format!("--nodes {}", repository("examples/synthetic-scontrol.txt"));
+    for flags in [&listing, "--gpu-type a100=A100-80GB"] {
+        let desk = Desk::new();
+        let server = serve_here(&desk, flags);
+        let browser = Browser::new(&desk);
+        browser.open(&server, "/");
+        let steps = [
+            browser.command_with("sacct"),
+            browser.command_with("import jobs.txt"),
+        ];
+        run_as_printed(
+            &controller(),
+            &format!(". ./slurm.sh\n{}", steps.join("\n")),
+        );
+        assert_eq!(desk.runs("migtune.db")[0]["gpu"], "A100-80GB", "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium and Prometheus"]
+fn prometheus_fills_the_same_history_and_the_demo_takes_another_port() {
+    let desk = Desk::new();
+    let elsewhere = Desk::new();
+    let mut server = serve_here(&desk, "--history kept.db");
+    let browser = Browser::new(&desk);
+    browser.open(&server, "/");
+    let demo = serve_as_printed(&elsewhere, &browser.command_with("--demo"));
+    assert_ne!(demo.url, server.url);
+
+    let hour_ago = chrono::Utc::now().timestamp() - 3600;
+    let labels =
+        r#"{UUID="GPU-1",gpu="0",Hostname="n1",modelName="NVIDIA A30",namespace="ml",pod="fit"}"#;
+    let samples =
+        (0..40).map(|step| format!("DCGM_FI_DEV_GPU_UTIL{labels} 40 {}\n", hour_ago + 30 * step));
+    let prometheus = backfilled(&desk, &[samples.collect::<String>() + "# EOF\n"], "");
+    let restart = browser
+        .command_with("--prometheus")
+        .replace("http://prometheus:9090", &prometheus.url);
+    server.stop(Signal::TERM);
+    serve_as_printed(&elsewhere, &restart).wait_for_workloads(1);
+    assert_eq!(desk.runs("kept.db")[0]["workload"], "ml/fit");
+    assert!(!elsewhere.path("migtune.db").exists());
+}
+
+#[test]
+fn no_page_prints_a_password() {
+    let desk = Desk::new();
+    let port = crate::support::free_port();
+    let flags = format!(
+        "--prometheus http://ann:secret-1@127.0.0.1:{port} --prometheus-header 'X-Key: secret-2'"
+    );
+    let server = desk.serve(&format!("serve {flags}"));
+    for path in ["/", "/site.html"] {
+        let (_, html) = crate::report::page(&server, path);
+        assert!(
+            html.contains("${MIGTUNE_PROMETHEUS:?") && !html.contains("secret"),
+            "{html}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn every_page_says_what_is_unsettled_until_the_sites_page_has_settled_it() {
+    let desk = Desk::new();
+    desk.write("site.txt", UNCLEAR);
+    desk.write(
+        "runs.csv",
+        "workload,gpu,profile,duration_s\nann/fit,A100-80GB,full,3600\n",
+    )
+    .ok("import runs.csv --history migtune.db");
+    let mut server = serve_here(&desk, "--nodes site.txt");
+    let browser = Browser::new(&desk);
+    for path in PAGES {
+        browser.open(&server, path);
+        browser.has_in_view("main > :first-child", "--gpu-type a100=MODEL");
+        browser.follow("The site is from Slurm's listing");
+        browser.shows("tbody", "full of not settled");
+    }
+    server.stop(Signal::TERM);
+    let elsewhere = Desk::new();
+    let server = serve_as_printed(&elsewhere, &browser.command_with("a100=A100-80GB"));
+    browser.open(&server, "/site.html");
+    browser.shows("tbody", "full of A100-80GB");
+    browser.shows("main", "Everything in the listing is settled");
+    browser.open(&server, "/");
+    assert_eq!(browser.texts(".unsettled").len(), 0);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn missing_limits_are_at_the_top_only_where_a_job_could_change_its_partition() {
+    let node = |name: &str| {
+        format!("NodeName={name} Gres=gpu:a30:2 CPUTot=8 State=IDLE Partitions={name}\n")
+    };
+    for (listing, banners) in [(node("a"), 0), (node("a") + &node("b"), 1)] {
+        let desk = Desk::new();
+        let server = serve_here(desk.write("site.txt", listing), "--nodes site.txt");
+        let browser = Browser::new(&desk);
+        browser.open(&server, "/site.html");
+        browser.shows("#unsettled", "limits are not known");
+        assert_eq!(browser.texts(".banner.unsettled").len(), banners);
+    }
+}
