@@ -69,7 +69,7 @@ impl Analysis {
         })
     }
 
-    /// Every workload's Action, with the hours of `period`.
+    /// Every workload, with the hours of `period`.
     pub fn within(&self, period: Period) -> Cow<'_, [DecidedWorkload]> {
         if !period.has_limits() {
             return Cow::Borrowed(&self.decided_workloads);

@@ -1,5 +1,7 @@
 //! Finds the workloads and the jobs that a reader may mean by some text. It does not know how they are shown.
 
+use std::cmp::Reverse;
+
 use arcstr::ArcStr;
 use foldhash::HashSet;
 use regex::bytes::RegexBuilder;
@@ -7,6 +9,7 @@ use regex::bytes::RegexBuilder;
 use super::{Analysis, job::latest_first};
 use crate::{
     error::{Error, Result},
+    model::Run,
     report::job::ShownJob,
     schedulers::names::stable,
 };
@@ -24,6 +27,22 @@ pub(crate) struct SearchResult {
     pub earlier_jobs: usize,
 }
 
+/// Counts runs, and keeps only the latest few, since half a history may be named `bash`.
+#[derive(Default)]
+struct LatestRuns {
+    runs: Vec<Run>,
+    count: usize,
+}
+
+impl LatestRuns {
+    fn add(&mut self, run: Run) {
+        self.count += 1;
+        self.runs.push(run);
+        self.runs.sort_by_key(|run| Reverse(run.start_or_oldest()));
+        self.runs.truncate(MOST_JOBS);
+    }
+}
+
 /// Finds the workloads whose name, or one of whose jobs' names, holds `text` in either case, and the jobs that have it
 /// as their id or their name.
 pub(crate) fn search(analysis: &Analysis, text: &str) -> Result<SearchResult> {
@@ -36,23 +55,24 @@ pub(crate) fn search(analysis: &Analysis, text: &str) -> Result<SearchResult> {
     let workloads_own_part = format!("/{}", stable(text));
 
     let mut workloads = HashSet::default();
-    let mut runs = Vec::new();
+    let mut latest = LatestRuns::default();
     for workload in analysis.workloads.iter() {
-        let mut own_runs = Vec::from_iter(workload.runs_of_job(text));
+        let count_before = latest.count;
+        workload.runs_of_job(text).for_each(|run| latest.add(run));
+        let has_that_id = latest.count > count_before;
         let is_named_so = workload.has_any_name(|name| pattern.is_match(name));
-        if is_named_so && own_runs.is_empty() {
-            own_runs = workload.runs_named(text);
+        if is_named_so && !has_that_id {
+            workload.runs_named(text).for_each(|run| latest.add(run));
         }
-        if is_named_so || !own_runs.is_empty() || workload.name.ends_with(&workloads_own_part) {
+        if is_named_so || has_that_id || workload.name.ends_with(&workloads_own_part) {
             workloads.insert(workload.name.clone());
         }
-        runs.append(&mut own_runs);
     }
-    let earlier_jobs = runs.len().saturating_sub(MOST_JOBS);
-    let latest = latest_first(analysis, runs.into_iter()).take(MOST_JOBS);
+    let earlier_jobs = latest.count - latest.runs.len();
+    let attempts = latest_first(analysis, latest.runs.into_iter());
     Ok(SearchResult {
         workloads,
-        jobs: latest.map(|attempt| ShownJob::of(&attempt)).collect(),
+        jobs: attempts.map(|attempt| ShownJob::of(&attempt)).collect(),
         earlier_jobs,
     })
 }

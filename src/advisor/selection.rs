@@ -12,7 +12,7 @@ use crate::{
 /// Which workloads' advice to give. The default gives all.
 #[derive(Args)]
 pub(crate) struct Selection {
-    /// Show only workloads that this user or namespace has run
+    /// Show only workloads that this user or namespace has run, each with the hours of all who ran it
     #[arg(long, value_name = "OWNER")]
     owner: Option<String>,
     /// Show only these actions: release, drop-gpu, fewer-gpus, move, move-after-recut, measure, grow, keep

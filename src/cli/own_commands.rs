@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, ffi::OsStr, path::Path};
 
-use clap::{Arg, ArgMatches, Command, parser::ValueSource};
+use clap::{Arg, ArgMatches, Command, Id, parser::ValueSource};
 
 use super::help;
 use crate::{
@@ -93,8 +93,12 @@ pub(super) fn of(given: &ArgMatches, history: Option<String>) -> ServerCommands 
             flags.extend(uses_of(flag, given));
         }
     }
+    let is_from_environment =
+        |id: &Id| given.value_source(id.as_str()) == Some(ValueSource::EnvVariable);
     ServerCommands {
         program: program(),
+        uses_environment: given.ids().any(is_from_environment)
+            || flags.iter().any(ShellFlag::is_secret),
         flags,
         import_takes: flags_besides_prometheus(subcommand("import")),
         doctor_takes: flags_besides_prometheus(subcommand("doctor")),

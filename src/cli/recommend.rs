@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     formats::SourceContext,
     pages::overview,
-    report::{Report, spreadsheet},
+    report::{Report, lead::selected_part, spreadsheet},
     usage::{self, DecidedWorkload},
 };
 
@@ -65,17 +65,21 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
     if query.workload.is_none() && query.gpu.is_none() {
         warn_of_unused_settings(&advisor, &shown);
     }
-    let has_runs = !shown.is_empty();
+    let count = shown.len();
     let shown = arguments.selection.apply(shown)?;
+    let remark = selected_part(shown.len(), count);
     let length = match arguments.selection.limit {
         Some(_) => output::ListLength::WHOLE,
         None => arguments.length,
     };
     match arguments.output {
-        RecommendFormat::Table if has_runs && shown.is_empty() => {
-            output::print(|out| writeln!(out, "No workload has that action."))
-        }
         RecommendFormat::Table => output::print(|out| {
+            if let Some(remark) = &remark {
+                writeln!(out, "{remark}")?;
+                if shown.is_empty() {
+                    return Ok(());
+                }
+            }
             advice_table::write(out, &shown, length, arguments.all_requests)?;
             output::site_age(out, analysis.site.age())
         }),
@@ -85,7 +89,8 @@ pub(super) async fn run(arguments: RecommendArguments) -> Result<()> {
             arguments.all_requests,
         )),
         RecommendFormat::Html => {
-            let page = overview::standalone(&shown, &analysis.site).into_string();
+            let page =
+                overview::standalone(&shown, remark.as_deref(), &analysis.site).into_string();
             output::print(|out| out.write_all(page.as_bytes()))
         }
         RecommendFormat::Csv => {

@@ -100,17 +100,18 @@ impl Workload {
     }
 
     /// The runs of the jobs whose owner gave them this name. A job that is named like its workload is not among them.
-    pub fn runs_named(&self, name: &str) -> Vec<Run> {
-        let mut runs = Vec::new();
-        for member in self.members.iter() {
-            if member.name != self.name && is_named_without_owner(&member.name, name) {
-                runs.extend(self.runs_of(member));
-            } else if member.has_given_name(|given| given == name.as_bytes()) {
-                let has_name = |run: &Run| run.given_name.as_deref() == Some(name);
-                runs.extend(self.runs_of(member).filter(has_name));
-            }
-        }
-        runs
+    pub fn runs_named(&self, name: &str) -> impl Iterator<Item = Run> {
+        let has_own_name = move |member: &NamedRuns| {
+            member.name != self.name && is_named_without_owner(&member.name, name)
+        };
+        let members = self.members.iter().filter(move |member| {
+            has_own_name(member) || member.has_given_name(|given| given == name.as_bytes())
+        });
+        members.flat_map(move |member| {
+            let all_have_it = has_own_name(member);
+            self.runs_of(member)
+                .filter(move |run| all_have_it || run.given_name.as_deref() == Some(name))
+        })
     }
 
     /// One summary for each GPU model.

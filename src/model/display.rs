@@ -83,12 +83,12 @@ pub(crate) fn sentence(text: &str) -> String {
     format!("{}{}.", first.to_uppercase(), letters.as_str())
 }
 
-/// A wait as a duration, or `0` for none.
+/// A wait as a duration, or `0s` for none.
 pub(crate) fn show_wait(seconds: f64) -> String {
     if seconds > 0.0 {
         show_duration(seconds)
     } else {
-        "0".into()
+        "0s".into()
     }
 }
 

@@ -51,6 +51,7 @@ fn name(decided: &DecidedWorkload, page: Option<ServedPage>) -> Markup {
 fn counting(sentence: &LeadSentence, page: Option<ServedPage>) -> Markup {
     let count = figures(&sentence.count);
     html! {
+        @if !sentence.workload.is_empty() { (linked_name(&sentence.workload, None)) }
         (prose(&sentence.before))
         @match page {
             Some(page) if !sentence.count.is_empty() => a href=(overview::address_of_rows(sentence.counted, page.given)) { (count) },

@@ -10,9 +10,14 @@ use crate::formats::shell::shell_word;
 
 /// The file that the pages have the scheduler's listing saved in.
 pub(super) const LISTING_FILE: &str = "site.txt";
-pub(super) const SAVE_SLURMS_LISTING: &str =
-    "(scontrol -a show nodes && scontrol -a show partitions) > site.txt";
-pub(super) const SAVE_KUBECTLS_LISTING: &str = "kubectl get nodes -o json > site.txt";
+
+pub(super) fn save_slurms_listing() -> String {
+    format!("(scontrol -a show nodes && scontrol -a show partitions) > {LISTING_FILE}")
+}
+
+pub(super) fn save_kubectls_listing() -> String {
+    format!("kubectl get nodes -o json > {LISTING_FILE}")
+}
 
 /// One use of a flag, written for a shell.
 #[derive(Clone)]
@@ -42,6 +47,18 @@ impl ShellFlag {
         }
     }
 
+    /// Whether the value is left for the shell to fill in.
+    pub fn is_secret(&self) -> bool {
+        self.word
+            .as_ref()
+            .is_some_and(|word| word.starts_with("\"${"))
+    }
+
+    /// The environment variable that stands for the flag.
+    pub(super) fn variable(&self) -> String {
+        format!("MIGTUNE_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+
     /// Whether this flag says anew what `other` says. Each `--gpu-type` is about another type.
     fn replaces(&self, other: &Self) -> bool {
         self.name == other.name && self.name != "gpu-type"
@@ -62,6 +79,8 @@ pub(crate) struct ServerCommands {
     /// The program, as a word for a shell.
     pub program: String,
     pub flags: Vec<ShellFlag>,
+    /// Whether the reader's shell may have any of the flags as an environment variable.
+    pub uses_environment: bool,
     /// The names of the flags that each of these subcommands shares with `serve`.
     pub import_takes: BTreeSet<String>,
     pub doctor_takes: BTreeSet<String>,
@@ -105,6 +124,11 @@ impl ServerCommands {
 
     /// The command that starts the demo beside this server. Port 0 has the system choose a free port.
     pub(super) fn demo(&self) -> String {
-        format!("{} serve --demo --listen 127.0.0.1:0", self.program)
+        let demo = format!("{} serve --demo --listen 127.0.0.1:0", self.program);
+        if self.uses_environment {
+            // The demo refuses a real history, even from the environment.
+            return format!("env -i PATH=\"$PATH\" {demo}");
+        }
+        demo
     }
 }

@@ -100,7 +100,7 @@ pub(super) fn figure(curve: &Curve, title: &str) -> Markup {
             }
         }
         figcaption { small {
-            "The workload has run on the sizes with filled points. The band reaches to the bound."
+            "A filled point is its size now, its largest so far, or one on which it was timed. The band reaches to the bound."
             @if let Some(chosen) = points.iter().find(|slice| slice.is_chosen) { " The ring marks " (figures(&chosen.profile)) "." }
         } }
     } }

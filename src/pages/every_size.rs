@@ -26,16 +26,21 @@ fn drawn_target<'a>(advice: &'a Advice, chosen: Option<&Candidate>) -> Option<&'
     advice.candidates.iter().all(has_figures).then_some(target)
 }
 
-/// Whether the workload has run on a size, even if no run there timed it.
+/// Whether the workload runs on a size now, has been timed there, or has that size as the largest that it ran on.
 fn has_run_on(advice: &Advice, slice: &Candidate) -> bool {
-    slice.basis == Basis::Measured || slice.profile == advice.current_profile
+    slice.basis == Basis::Measured
+        || slice.profile == advice.current_profile
+        || advice.reference_profile.as_ref() == Some(&slice.profile)
 }
 
 fn basis(advice: &Advice, slice: &Candidate) -> &'static str {
-    if slice.basis != Basis::Measured && has_run_on(advice, slice) {
-        return "runs here";
+    if slice.basis == Basis::Measured || !has_run_on(advice, slice) {
+        slice.basis.name()
+    } else if slice.profile == advice.current_profile {
+        "runs here"
+    } else {
+        "ran here"
     }
-    slice.basis.name()
 }
 
 /// The bound that a size's verdict went by. Against a time limit, a slowdown's bound allows for busy neighbours too, and

@@ -159,7 +159,7 @@ fn form(period: &PeriodForm, given: &PageParameters) -> Markup {
             (given.choice("show", "Action", &SHOW))
             (given.choice("kind", "Kind", &KINDS))
             (given.choice("sort", "Sort by", &SORT))
-            @if given.get("since").is_some() || given.get("until").is_some() { (period.fields(given)) }
+            @if period.is_filled() { (period.fields()) }
             button { "Show" }
         }
     }
@@ -220,8 +220,8 @@ fn period_in_words(all: &[DecidedWorkload]) -> String {
     phrase
 }
 
-/// One file that needs no server.
-pub(crate) fn standalone(all: &[DecidedWorkload], site: &Site) -> Markup {
+/// One file that needs no server. `remark` says which workloads it leaves out.
+pub(crate) fn standalone(all: &[DecidedWorkload], remark: Option<&str>, site: &Site) -> Markup {
     /// More curves than this would make a file too large to send.
     const MOST_DETAILED: usize = 200;
     let ordered = all.iter().sorted_by(|a, b| order(a, b, None)).collect_vec();
@@ -235,6 +235,7 @@ pub(crate) fn standalone(all: &[DecidedWorkload], site: &Site) -> Markup {
     };
     let body = html! {
         h1 { "GPU right-sizing" }
+        @if let Some(remark) = remark { p { (remark) } }
         @if ordered.len() != 1 {
             (actions::list(all, None)) (track_records(all))
             section.card { (list(&ordered, link_to_detail)) }

@@ -8,7 +8,7 @@ use super::{
 };
 pub(super) use crate::model::display::sentence;
 use crate::model::{
-    display::{show_duration, show_hours, show_percent, show_time},
+    display::{show_hours, show_percent, show_time},
     period::minute_of,
     request::Request,
 };
@@ -143,15 +143,6 @@ pub(super) fn minute(millis: i64) -> String {
     format!("{} UTC", minute_of(&show_time(millis)))
 }
 
-/// A wait with its unit, even if it is none.
-pub(super) fn wait(seconds: f64) -> String {
-    if seconds > 0.0 {
-        show_duration(seconds)
-    } else {
-        "0s".into()
-    }
-}
-
 /// A part as a percentage, or a dash if it is unknown.
 pub(super) fn percent(part: Option<f64>) -> String {
     part.map_or("–".into(), show_percent)
@@ -183,8 +174,12 @@ pub(super) fn to_copy(text: &str) -> Markup {
 /// How to give the server one more flag.
 pub(super) fn restart(commands: &ServerCommands, flag: &ShellFlag) -> Markup {
     html! {
-        p { "Stop this server, and start it with the command below. If it runs as a service, give the service the last flag instead." }
+        p { "Stop this server, and start it with:" }
         (to_copy(&commands.serve_with(flag)))
+        p.caption {
+            "For a service, add the last flag's value to " code { (flag.variable()) } " in the service's environment instead. "
+            "A file then needs its full path, in a folder that the service can read, such as " code { "/etc/migtune" } "."
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use chrono::NaiveDate;
 use maud::{Markup, html};
 
 use super::{PageParameters, form::TextField};
-use crate::{advisor::query::moment, model::Period};
+use crate::{advisor::query::moment, error::Error, model::Period};
 
 const FROM: TextField = TextField {
     name: "since",
@@ -25,6 +25,9 @@ const OUT_OF_ORDER: &str =
 pub(crate) struct PeriodForm {
     /// An end that is empty, or cannot be read, is open.
     pub period: Period,
+    /// The page's parameters without the ends that have a mistake, for its links.
+    pub readable: PageParameters,
+    typed: PageParameters,
     mistake_in_from: Option<&'static str>,
     mistake_in_to: Option<&'static str>,
 }
@@ -43,6 +46,8 @@ impl PeriodForm {
         let since = given.get(FROM.name).map(moment).transpose();
         let until = given.get(TO.name).map(end_of_period).transpose();
         let mut form = Self {
+            readable: given.clone(),
+            typed: given.clone(),
             mistake_in_from: since.is_err().then_some(FROM.hint),
             mistake_in_to: until.is_err().then_some(TO.hint),
             period: Period {
@@ -56,15 +61,35 @@ impl PeriodForm {
             form.period = Period::default();
             form.mistake_in_to = Some(OUT_OF_ORDER);
         }
+        let Period { since, until } = form.period;
+        form.readable.0.retain(|(name, _)| match name.as_str() {
+            "since" => since.is_some(),
+            "until" => until.is_some(),
+            _ => true,
+        });
         form
     }
 
-    /// What is wrong with the first field that has a mistake. None if both can be read.
-    pub fn mistake(&self) -> Option<&'static str> {
-        self.mistake_in_from.or(self.mistake_in_to)
+    /// The period, for a route that has no form in which to show a mistake.
+    pub fn checked(given: &PageParameters) -> Result<Period, Error> {
+        let form = Self::read(given);
+        if form.is_wrong() {
+            return Err(Error::Usage(
+                "since and until must be dates or ages, in that order".into(),
+            ));
+        }
+        Ok(form.period)
     }
 
-    pub(super) fn fields(&self, given: &PageParameters) -> Markup {
-        html! { (FROM.show(given, self.mistake_in_from)) (TO.show(given, self.mistake_in_to)) }
+    pub fn is_wrong(&self) -> bool {
+        self.mistake_in_from.is_some() || self.mistake_in_to.is_some()
+    }
+
+    pub(super) fn is_filled(&self) -> bool {
+        self.typed.get(FROM.name).is_some() || self.typed.get(TO.name).is_some()
+    }
+
+    pub(super) fn fields(&self) -> Markup {
+        html! { (FROM.show(&self.typed, self.mistake_in_from)) (TO.show(&self.typed, self.mistake_in_to)) }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     parameters::MAIN_LIST,
     parts::{
         PageRow, alert, cells, download, hours, linked_name, minute, row_id, sentence, table,
-        to_copy, to_paste, wait,
+        to_copy, to_paste,
     },
     plan_form::PlanForm,
     text::{figures, prose},
@@ -20,7 +20,7 @@ use crate::{
     advisor::Advisor,
     model::{
         action::Mover,
-        display::show_count,
+        display::{show_count, show_wait},
         plan::{Plan, ReplayComparison, ReplayResult, RequestChange},
         prices::show_money,
     },
@@ -40,7 +40,7 @@ fn wait_bars(results: &[(String, &ReplayResult)], wait_of: fn(&ReplayResult) -> 
         name: name.clone(),
         whole: wait_of(result),
         part: 0.0,
-        text: wait(wait_of(result)),
+        text: show_wait(wait_of(result)),
     };
     charts::bars(&results.iter().map(bar).collect::<Vec<_>>())
 }

@@ -6,12 +6,12 @@ use maud::{Markup, html};
 use super::{
     PageParameters,
     parameters::ServedPage,
-    parts::{PageRow, alert, cells, linked_name, minute, sentence, table, tile, wait},
+    parts::{PageRow, alert, cells, linked_name, minute, sentence, table, tile},
     text::{figures, prose},
 };
 use crate::{
     model::{
-        display::{show_count, show_number},
+        display::{show_count, show_number, show_wait},
         period::minute_of,
         policy::Mode,
         renewal::Renewal,
@@ -62,7 +62,7 @@ pub(super) fn workloads(usage: &Usage, page: Option<ServedPage>) -> Markup {
 }
 
 fn queues(status: &PolicyStatus) -> Markup {
-    let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("–".into(), wait);
+    let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("–".into(), show_wait);
     let held = |stretch: QueueStretch| {
         stretch.held.map_or("–".into(), |held| {
             format!("{} devices", show_number(held))
@@ -157,7 +157,7 @@ fn how_to_turn_on() -> Markup {
             }
             ul {
                 li { (prose("On Slurm, install `migtune-policy.timer` as docs/start-slurm.md shows, and set `MIGTUNE_MODE=apply` in `/etc/migtune/policy.env`.")) }
-                li { (prose("On Kubernetes, upgrade the chart with `--set policy.enabled=true,policy.mode=apply`.")) }
+                li { (prose("On Kubernetes, upgrade the chart with `--reuse-values --set policy.enabled=true,policy.mode=apply`.")) }
             }
         }
     }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::{
     ServerCommands, ShellFlag,
-    commands::{LISTING_FILE, SAVE_KUBECTLS_LISTING, SAVE_SLURMS_LISTING},
+    commands::{LISTING_FILE, save_kubectls_listing, save_slurms_listing},
     parts::{PageRow, cells, name, restart, sentence, table, to_copy},
     text::{figures, prose},
 };
@@ -107,9 +107,10 @@ fn new_listing(commands: &ServerCommands) -> Markup {
         section.card #listing {
             h2 { "Give the server a listing" }
             p { "On Slurm, save it with:" }
-            (to_copy(SAVE_SLURMS_LISTING))
+            (to_copy(&save_slurms_listing()))
             p { "Or on Kubernetes:" }
-            (to_copy(SAVE_KUBECTLS_LISTING))
+            (to_copy(&save_kubectls_listing()))
+            @if commands.has_flag("nodes") { p { "That file takes the place of all the listings that the server has now." } }
             (restart(commands, &ShellFlag::new("nodes", LISTING_FILE)))
             p.caption { (prose("From then on, the server notices when that file changes. On Slurm, `migtune renew` sends a listing by itself.")) }
         }

@@ -4,15 +4,23 @@ use maud::{Markup, html};
 
 use super::{
     ServerCommands, ShellFlag,
-    commands::{LISTING_FILE, SAVE_SLURMS_LISTING},
+    commands::{LISTING_FILE, save_slurms_listing},
     parts::{restart, to_copy},
     text::prose,
 };
-use crate::{model::Site, schedulers::slurm::sacct};
+use crate::{
+    model::{Site, site::SiteSource},
+    schedulers::slurm::sacct,
+};
 
 /// Slurm's records name a GPU by its GRES type, such as `a100`. A listing or a flag must say which model that is.
 fn from_slurm(commands: &ServerCommands, site: &Site) -> Markup {
-    let knows_types = site.is_known() || commands.has_flag("gpu-type") || commands.has_flag("gpu");
+    // An import sees the server's listing, but not the nodes that only its telemetry shows.
+    let is_listed = matches!(
+        site.listing.source,
+        Some(SiteSource::Slurm | SiteSource::File)
+    );
+    let knows_types = is_listed || commands.has_flag("gpu-type") || commands.has_flag("gpu");
     let listing = (!knows_types).then(|| ShellFlag::new("nodes", LISTING_FILE));
     html! {
         section.card {
@@ -21,9 +29,9 @@ fn from_slurm(commands: &ServerCommands, site: &Site) -> Markup {
             (to_copy(&format!("{} > jobs.txt", sacct::command())))
             @if listing.is_some() {
                 p { "Save the nodes, which show what GPUs the jobs had:" }
-                (to_copy(SAVE_SLURMS_LISTING))
+                (to_copy(&save_slurms_listing()))
             }
-            p { "Import the jobs on this server's machine, as the user who runs the server. Then load this page again." }
+            p { "Import the jobs on this server's machine, as root or as the server's user. Then load this page again." }
             (to_copy(&commands.import("jobs.txt", listing.as_ref())))
             @if let Some(listing) = &listing {
                 p { "The server needs the nodes too, to advise only the slices that you have." }
@@ -48,7 +56,7 @@ pub(crate) fn body(recording: &str, commands: &ServerCommands, site: &Site) -> M
         (from_slurm(commands, site))
         section.card {
             h2 { "From a table of runs, or condor_history's JSON" }
-            p { "Import the file on this server's machine, as the user who runs the server:" }
+            p { "Import the file on this server's machine, as root or as the server's user:" }
             (to_copy(&commands.import("runs.csv", None)))
         }
         section.card {

@@ -198,7 +198,7 @@ fn form(period: &PeriodForm, given: &PageParameters) -> Markup {
         .collect_vec();
     html! {
         form #choices action={ (PAGE) "#choices" } {
-            (period.fields(given))
+            (period.fields())
             (given.choice("by", "Group by", &by))
             label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
             (given.choice("sort", "Sort by", &SORT))

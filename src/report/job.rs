@@ -123,7 +123,10 @@ fn ending(run: &Run) -> String {
 }
 
 fn what_it_held(run: &Run, gpu_hours: Option<f64>) -> String {
-    let mut text = format!("Job {}", id_of(run));
+    let mut text = match run.owners_job_id() {
+        Some(id) => format!("Job {id}"),
+        None => "A job".into(),
+    };
     if let Some(cluster) = &run.cluster {
         text += &format!(" on {cluster}");
     }

@@ -51,6 +51,8 @@ impl Counted {
 
 /// A sentence with its count set apart, so that a page can link the count to the workloads behind it.
 pub(crate) struct LeadSentence {
+    /// The workload that the sentence begins with. Empty if it begins with none.
+    pub workload: String,
     pub before: String,
     /// Empty if there is nothing to count.
     pub count: String,
@@ -60,7 +62,11 @@ pub(crate) struct LeadSentence {
 
 impl fmt::Display for LeadSentence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.before, self.count, self.after)
+        write!(
+            f,
+            "{}{}{}{}",
+            self.workload, self.before, self.count, self.after
+        )
     }
 }
 
@@ -139,6 +145,7 @@ fn hours_held(all: &[DecidedWorkload]) -> Option<String> {
 fn headline(all: &[DecidedWorkload], to_do: &[&DecidedWorkload]) -> LeadSentence {
     let held = hours_held(all).unwrap_or("No GPU-hours are known".into());
     let mut sentence = LeadSentence {
+        workload: String::new(),
         before: format!("{held}, and "),
         count: show_count(to_do.len(), "action"),
         after: ".".into(),
@@ -161,6 +168,7 @@ fn the_rest(rest: &[&DecidedWorkload]) -> Option<LeadSentence> {
         return None;
     }
     Some(LeadSentence {
+        workload: String::new(),
         before: "And ".into(),
         count: show_count(rest.len(), "more action"),
         after: match freed_together(rest) {
@@ -189,6 +197,7 @@ fn at_risk(all: &[DecidedWorkload]) -> Option<LeadSentence> {
     let others = names.unique().count() - 1;
     if others == 0 {
         return Some(LeadSentence {
+            workload: String::new(),
             before: String::new(),
             count: name.to_string(),
             after: about_first,
@@ -196,7 +205,8 @@ fn at_risk(all: &[DecidedWorkload]) -> Option<LeadSentence> {
         });
     }
     Some(LeadSentence {
-        before: format!("{name}{about_first} "),
+        workload: name.to_string(),
+        before: format!("{about_first} "),
         count: show_count(others, "other workload"),
         after: " may miss one too.".into(),
         counted: Counted::AtRisk,
@@ -212,6 +222,7 @@ fn unread_hours(all: &[DecidedWorkload]) -> Option<LeadSentence> {
         return None;
     }
     Some(LeadSentence {
+        workload: String::new(),
         before: "No activity was recorded for ".into(),
         count: show_gpu_time(hours),
         after: ", so waste there cannot be seen.".into(),
@@ -225,6 +236,7 @@ fn unknown_profiles(all: &[DecidedWorkload]) -> Option<LeadSentence> {
         return None;
     }
     Some(LeadSentence {
+workload: String::new(),
         before: "The hours leave out ".into(),
         count: show_count(count, "workload"),
         after: " whose runs do not say which profile they had. On Slurm, list gres/gpu and each GRES type in \
@@ -232,4 +244,17 @@ fn unknown_profiles(all: &[DecidedWorkload]) -> Option<LeadSentence> {
             .into(),
         counted: Counted::OfUnknownProfile,
     })
+}
+
+/// Says that a report is about only `selected` of `all` workloads. None if it is about all.
+pub(crate) fn selected_part(selected: usize, all: usize) -> Option<String> {
+    if selected == all {
+        return None;
+    }
+    if selected == 0 {
+        return Some("No workload has that action.".into());
+    }
+    Some(format!(
+        "This is {selected} of {all} workloads, and the totals leave out the others."
+    ))
 }

@@ -78,7 +78,7 @@ impl Drop for CancelOnDrop {
 pub(super) struct PlanParameters {
     #[command(flatten)]
     pub how: PlanQuery,
-    /// Plan only for the jobs from this age or time on, such as 30d
+    /// In a plan from the history, replay only the jobs from this age or time on, such as 30d
     #[arg(long, value_parser = moment)]
     since: Option<i64>,
     /// json, or a layout's format as text: mig-parted, gpu-operator, nvidia-smi or slurm

@@ -179,8 +179,9 @@ impl DecidedWorkload {
         let runs_applied = self.spans.runs_applied(self.period);
         let runs_tried = self.spans.runs_tried(self.period);
         let withdrawn = self.sized.standing.withdrawn();
-        let withdrawn = withdrawn.filter(|failure| self.period.includes(failure.lasted));
-        if runs_applied + runs_tried == 0 && !withdrawn.is_some_and(|failure| failure.is_marked) {
+        let has_failed_in_period = withdrawn
+            .is_some_and(|failure| failure.is_marked && self.period.includes(failure.lasted));
+        if runs_applied + runs_tried == 0 && !has_failed_in_period {
             return None;
         }
         Some(UnderPolicy {

@@ -231,6 +231,8 @@ fn the_command_and_the_route_select_alike() {
         column("since=2026-03-06", "gpu_hours_held"),
         column("workload=*", "gpu_hours_held")
     );
+    let table = desk.ok("recommend --history migtune.db --limit 2");
+    assert!(table.starts_with("This is 2 of 10 workloads"), "{table}");
     for (query, status) in [
         ("owner=nobody", 404),
         ("action=shrink", 400),

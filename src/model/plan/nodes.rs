@@ -100,7 +100,7 @@ pub struct PlannedInstance {
     pub start: u32,
     #[serde(flatten)]
     pub(crate) assignment: Assignment,
-    /// Whether it is there only to fill the GPU.
+    /// Whether nothing needs it: it only fills its GPU, or that GPU is not needed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub spare: bool,
 }

@@ -110,17 +110,17 @@ run! {
     memory_used_mib: Reading = Mebibytes,
     /// The instance's memory.
     memory_total_mib: Reading = Mebibytes,
-    /// The part of the busiest device's SMs that were active, from 0 to 1.
+    /// The part of the SMs that were active, from 0 to 1. Telemetry gives the counters of a job's busiest device.
     sm_active: Reading = Ratio,
-    /// The part of the time in which the busiest device ran any kernel, from 0 to 1.
+    /// The part of the time in which any kernel ran, from 0 to 1. A scheduler gives the mean over a job's GPUs.
     gr_engine_active: Reading = Ratio,
-    /// The activity of that device's memory interface, from 0 to 1.
+    /// The activity of the device's memory interface, from 0 to 1.
     dram_active: Reading = Ratio,
-    /// The occupancy of that device's SMs, from 0 to 1.
+    /// The occupancy of the device's SMs, from 0 to 1.
     sm_occupancy: Reading = Ratio,
-    /// The activity of that device's tensor cores, from 0 to 1.
+    /// The activity of the device's tensor cores, from 0 to 1.
     tensor_active: Reading = Ratio,
-    /// The activity of that device's video decoder, from 0 to 1.
+    /// The activity of the device's video decoder, from 0 to 1.
     decoder_active: Reading = Ratio,
     /// The time held unused.
     idle_s: Reading = Seconds,
@@ -180,7 +180,7 @@ run! {
     held_part: Reading = Ratio,
     /// How that part changed over time.
     held_steps: Option<ArcStr> = Text,
-    /// How a policy chose the job's slice, or `off` if the job opted out.
+    /// How a policy chose the job's slice, `off` if the job opted out, or `stuck` for an unmarked pod that was stuck.
     policy: Option<ArcStr> = Text,
     /// An LLM server's own readings, as JSON.
     llm: Option<ArcStr> = Text,

@@ -44,7 +44,7 @@ impl Sharing {
 pub(crate) struct Setting {
     /// The batch size. Null if it is not known.
     pub batch_size: Option<u32>,
-    /// How the clients share an instance. Null for one client.
+    /// How the clients share an instance. Null for one client, or if it is not known.
     pub sharing: Option<Sharing>,
     /// How many processes share an instance.
     pub clients: u32,

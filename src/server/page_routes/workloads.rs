@@ -21,9 +21,13 @@ pub(super) async fn list(State(server): ServerState, given: PageParameters) -> H
             .get("search")
             .map(|text| search(latest, text))
             .transpose()?;
-        let body =
-            pages::overview::body(&latest.within(form.period), found.as_ref(), &form, &given);
-        Ok((status_of_form(form.mistake().is_some()), body))
+        let body = pages::overview::body(
+            &latest.within(form.period),
+            found.as_ref(),
+            &form,
+            &form.readable,
+        );
+        Ok((status_of_form(form.is_wrong()), body))
     });
     framed(&server, Tab::Workloads, "Workloads", None, body.await)
 }

@@ -4,7 +4,7 @@ use crate::support::{Desk, browser::Browser, repository};
 
 /// The cells and the tiles that hold a number with no unit.
 const BARE_NUMBERS: &str = "[...document.querySelectorAll('td, .tile strong, .bars .number')]
-    .map(e => e.textContent).filter(text => /^[-0-9,.]+$/.test(text))";
+    .map(e => e.textContent).filter(text => /^[-0-9,.]+($| [(])/.test(text))";
 
 #[test]
 #[ignore = "needs Chromium"]

@@ -164,3 +164,23 @@ fn missing_limits_are_at_the_top_only_where_a_job_could_change_its_partition() {
         assert_eq!(browser.texts(".banner.unsettled").len(), banners);
     }
 }
+
+#[test]
+fn nodes_that_only_telemetry_shows_do_not_stand_in_for_slurms_listing() {
+    let metrics =
+        "DCGM_FI_DEV_GPU_UTIL{UUID=\"GPU-1\",gpu=\"0\",modelName=\"NVIDIA A100-SXM4-80GB\"} 0\n";
+    let exporter = crate::support::mock::Mock::http(axum::Router::new().route(
+        "/metrics",
+        axum::routing::get(move || async move { metrics }),
+    ));
+    let desk = Desk::new();
+    let server = desk.serve(&format!(
+        "serve --nvml-library /missing --dcgm-exporter {} --interval 100ms --record-interval 100ms",
+        exporter.url
+    ));
+    let page = crate::support::eventually("the node", || {
+        let (_, page) = crate::report::page(&server, "/");
+        page.contains("The site is from telemetry").then_some(page)
+    });
+    assert!(page.contains("scontrol -a show nodes"), "{page}");
+}

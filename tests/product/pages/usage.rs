@@ -33,6 +33,7 @@ fn every_table_follows_the_period() {
         browser.shows(table, "ann/early");
     }
     assert!(!browser.text("main").contains("/late"));
+    browser.shows("#applied", "oom on 1g.6gb");
     browser.open(&server, "/usage.html?by=workload&since=2026-03-01");
     browser.shows("#list", "bob/late");
     assert!(!browser.text("main").contains("ann/early"));
@@ -52,6 +53,10 @@ fn a_mistyped_date_keeps_the_other_choices() {
         browser.script("[...new FormData(document.forms[0]).values()]"),
         json!(["2026-03-02", "3/31", "team", "", "today"])
     );
+    assert_eq!(rows(&browser.download())[0]["name"], "art");
+    for path in ["/usage.csv?until=3/31", "/note.html?owner=bob&until=3/31"] {
+        assert_eq!(crate::report::page(&server, path).0, 400, "{path}");
+    }
     browser.open(&server, "/usage.html?since=2026-03-02&until=2026-03-01");
     browser.has_in_view("[role=alert]", "To must not be before From");
 }
