@@ -1,21 +1,25 @@
 //! Finds the workloads and the jobs that a reader may mean by some text. It does not know how they are shown.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::LazyLock};
 
 use arcstr::ArcStr;
 use foldhash::HashSet;
-use regex::bytes::RegexBuilder;
+use regex::{Regex, bytes::RegexBuilder};
 
 use super::{Analysis, job::latest_first};
 use crate::{
     error::{Error, Result},
     model::Run,
     report::job::ShownJob,
-    schedulers::names::stable,
+    schedulers::names::{self, stable, without},
 };
 
 /// Many jobs may have one name. Only so many of the latest are given.
 const MOST_JOBS: usize = 3;
+
+/// What Slurm prints after a job's id for a step, or for several tasks: `1049.batch`, `9003_[1-4]`.
+static PART_OF_A_JOB: LazyLock<Regex> =
+    LazyLock::new(|| names::pattern(r"(\.(batch|extern|[0-9]+)|_\[.*\])$"));
 
 /// What a search has found.
 pub(crate) struct SearchResult {
@@ -54,11 +58,22 @@ pub(crate) fn search(analysis: &Analysis, text: &str) -> Result<SearchResult> {
     // Some sources give only the workload's name, which is the job's without its date or counter.
     let workloads_own_part = format!("/{}", stable(text));
 
+    let id = match without(text, &PART_OF_A_JOB) {
+        Some(id) if id.starts_with(|first: char| first.is_ascii_digit()) => id,
+        _ => text,
+    };
+    let may_be_an_array = id.bytes().all(|byte| byte.is_ascii_digit());
+
     let mut workloads = HashSet::default();
     let mut latest = LatestRuns::default();
     for workload in analysis.workloads.iter() {
         let count_before = latest.count;
-        workload.runs_of_job(text).for_each(|run| latest.add(run));
+        workload.runs_of_job(id).for_each(|run| latest.add(run));
+        if may_be_an_array {
+            workload
+                .other_tasks_of_array(id)
+                .for_each(|run| latest.add(run));
+        }
         let has_that_id = latest.count > count_before;
         let is_named_so = workload.has_any_name(|name| pattern.is_match(name));
         if is_named_so && !has_that_id {

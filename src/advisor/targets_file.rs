@@ -22,7 +22,8 @@ struct LastReading {
     /// From the last time that the file could be read.
     rules: Arc<TargetRules>,
     version: Option<FileVersion>,
-    is_unreadable: bool,
+    /// Why the last edit could not be read.
+    fault: Option<String>,
 }
 
 /// What changes when a file is edited.
@@ -46,7 +47,7 @@ impl TargetsFile {
         let last = LastReading {
             version: version_of(path),
             rules: Arc::new(TargetRules::load(path)?),
-            is_unreadable: false,
+            fault: None,
         };
         Ok(Self {
             path: Some(std::path::absolute(path).unwrap_or(path.into())),
@@ -64,9 +65,9 @@ impl TargetsFile {
         self.path.as_deref()
     }
 
-    /// Whether the last edit could not be read, so that older rules are in use.
-    pub fn is_unreadable(&self) -> bool {
-        self.last.borrow().is_unreadable
+    /// Why the last edit could not be read, so that older rules are in use. None if it could.
+    pub fn fault(&self) -> Option<String> {
+        self.last.borrow().fault.clone()
     }
 
     /// Reads the file again if it has changed. A file that cannot be read leaves the last rules in place.
@@ -81,13 +82,13 @@ impl TargetsFile {
         let mut reading = LastReading {
             rules: self.rules(),
             version,
-            is_unreadable: false,
+            fault: None,
         };
         match TargetRules::load(path) {
             Ok(rules) => reading.rules = Arc::new(rules),
             Err(error) => {
                 tracing::warn!("the targets stay as they were: {error}");
-                reading.is_unreadable = true;
+                reading.fault = Some(error.to_string());
             }
         }
         self.last.send_replace(reading);

@@ -157,6 +157,12 @@ impl NamedRuns {
             .has_text(["job_id", "job_alias"], |id| id.ends_with(text.as_bytes()))
     }
 
+    /// Whether any run's alias begins with `text`. Asking is far quicker than unpacking the runs.
+    pub fn has_alias_starting_with(&self, text: &str) -> bool {
+        self.packed
+            .has_text(["job_alias"], |alias| alias.starts_with(text.as_bytes()))
+    }
+
     /// Whether any run's given name passes. Asking is far quicker than unpacking the runs.
     pub fn has_given_name(&self, passes: impl Fn(&[u8]) -> bool) -> bool {
         self.packed.has_text(["given_name"], passes)

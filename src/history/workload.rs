@@ -89,6 +89,23 @@ impl Workload {
         runs.filter(move |run| has_job_id(run, id))
     }
 
+    /// The runs of the tasks of the Slurm array with this id, but for a task whose own id that is.
+    pub fn other_tasks_of_array(&self, id: &str) -> impl Iterator<Item = Run> {
+        let prefix = format!("{id}_");
+        let members = self
+            .members
+            .iter()
+            .filter(|member| member.has_alias_starting_with(&prefix))
+            .collect_vec();
+        let runs = members.into_iter().flat_map(|member| self.runs_of(member));
+        runs.filter(move |run| {
+            run.job_alias
+                .as_ref()
+                .is_some_and(|alias| alias.starts_with(&prefix))
+                && !has_job_id(run, id)
+        })
+    }
+
     /// Whether the workload's name passes, or the name that any of its jobs or pods had.
     pub fn has_any_name(&self, passes: impl Fn(&[u8]) -> bool) -> bool {
         let is_found_in = |member: &Arc<NamedRuns>| {

@@ -70,8 +70,10 @@ pub(super) fn list(all: &[DecidedWorkload], page: Option<ServedPage>) -> Markup 
             ol {
                 @for decided in &lead.top {
                     li {
-                        strong { (name(decided, page)) ": " (figures(&title(decided))) }
-                        @if let Some(gain) = gain(decided, decided.savable()) { ", which " span.shrink { (figures(&gain)) } }
+                        @let gain = gain(decided, decided.savable());
+                        @let comma = if gain.is_some() { "," } else { "" };
+                        strong { (name(decided, page)) ": " (figures(&(title(decided) + comma))) }
+                        @if let Some(gain) = gain { " which " span.shrink { (figures(&gain)) } }
                         small { " on " (figures(&decided.advice().gpu)) }
                         @if let Some(how) = how(decided, Audience::Operator) { br; (advice_in_words(&how, page.is_some())) }
                     }
@@ -90,7 +92,7 @@ pub(super) fn jobs(found: &SearchResult, all: &[DecidedWorkload], page: ServedPa
                 p { (figures(&job.held)) " " (figures(&job.used)) }
                 @for decided in all.iter().filter(|decided| decided.is_of(&job.workload, &job.gpu)) {
                     p {
-                        "Next time, for " strong { (name(decided, Some(page))) ": " (figures(&title(decided))) ". " }
+                        "Next time, for " strong { (name(decided, Some(page))) ": " (figures(&format!("{}. ", title(decided)))) }
                         @if let Some(how) = how(decided, Audience::Operator) { (advice_in_words(&how, true)) }
                     }
                     @for request in requests::to_paste(decided, false) { (to_paste(&request)) }

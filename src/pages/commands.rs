@@ -16,7 +16,7 @@ pub(super) fn save_slurms_listing() -> String {
 }
 
 pub(super) fn save_kubectls_listing() -> String {
-    format!("kubectl get nodes -o json > {LISTING_FILE}")
+    format!("kubectl get nodes,resourcequotas -A -o json > {LISTING_FILE}")
 }
 
 /// One use of a flag, written for a shell.
@@ -91,6 +91,12 @@ impl ServerCommands {
         self.flags.iter().any(|flag| flag.name == name)
     }
 
+    /// Each value of one flag, as a word for a shell.
+    pub(super) fn values_of(&self, name: &str) -> Vec<&str> {
+        let uses = self.flags.iter().filter(|flag| flag.name == name);
+        uses.filter_map(|flag| flag.word.as_deref()).collect()
+    }
+
     fn line<'a>(&self, subcommand: &str, flags: impl Iterator<Item = &'a ShellFlag>) -> String {
         let words = [self.program.clone(), subcommand.into()];
         words
@@ -99,10 +105,13 @@ impl ServerCommands {
             .join(" ")
     }
 
-    /// The command that starts this server again with one flag added or changed.
-    pub(super) fn serve_with(&self, new: &ShellFlag) -> String {
-        let kept = self.flags.iter().filter(|old| !new.replaces(old));
-        self.line("serve", kept.chain([new]))
+    /// The command that starts this server again with some flags added or changed.
+    pub(super) fn serve_with(&self, new: &[ShellFlag]) -> String {
+        let kept = self
+            .flags
+            .iter()
+            .filter(|old| !new.iter().any(|flag| flag.replaces(old)));
+        self.line("serve", kept.chain(new))
     }
 
     /// The command that adds a file to this server's history, and reads it as this server would.

@@ -139,7 +139,8 @@ pub(super) fn chart_and_table(advice: &Advice, chosen: Option<&Candidate>) -> Ma
         p.caption {
             strong { "Bound" } ": what " (show_number(100.0 * advice.confidence)) "% of runs should stay within. The advice goes by it. "
             strong { "Basis" } ": what the estimate rests on. Measured is a timed run on that size, curve is timed runs on other "
-            "sizes, counters is how busy the workload keeps its GPU, and assumed is none of these."
+            "sizes, counters is how busy the workload keeps its GPU, and assumed is none of these. "
+            "Runs here and ran here mark a size on which no run was timed to its end."
         }
     }
 }

@@ -15,10 +15,10 @@ pub(super) struct TextField {
 }
 
 impl TextField {
-    /// The field, with the value that it was given. A `mistake` stands below it, and brings it into view.
+    /// The field, with the value that it was given. A `mistake` stands above it, and brings it into view.
     pub fn show(&self, given: &PageParameters, mistake: Option<&str>) -> Markup {
         html! {
-            label.wrong[mistake.is_some()] {
+            label.wide[mistake.is_some()] {
                 (self.label)
                 input name=(self.name) placeholder={ "e.g. " (self.example) } value=[given.get(self.name)]
                     aria-invalid=[mistake.map(|_| "true")] autofocus[mistake.is_some()];

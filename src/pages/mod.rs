@@ -18,6 +18,7 @@ pub(crate) mod period_form;
 pub(crate) mod plan;
 pub(crate) mod plan_form;
 pub(crate) mod policy;
+pub(crate) mod settling;
 pub(crate) mod site;
 pub(crate) mod start;
 pub(crate) mod target_form;
@@ -59,6 +60,8 @@ pub(crate) struct PageFrame<'a> {
     pub tab: Tab,
     pub is_simulated: bool,
     pub site: &'a Site,
+    /// Why the targets file cannot be read. None if it can, or if there is none.
+    pub fault_of_targets: Option<String>,
     /// The filtered list that the reader came from, which its tab then leads to.
     pub back: Option<&'a str>,
 }
@@ -72,6 +75,7 @@ impl<'a> PageFrame<'a> {
             tab: Tab::None,
             is_simulated: false,
             site,
+            fault_of_targets: None,
             back: None,
         }
     }
@@ -154,6 +158,12 @@ impl<'a> PageFrame<'a> {
                     main {
                         @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
                         (self.doubts())
+                        @if let Some(fault) = &self.fault_of_targets {
+                            p.banner.unread-targets {
+                                strong { "The targets file cannot be read." } " Until it is mended, the earlier targets hold, "
+                                "and the policy rewrites no request. " (parts::name(fault))
+                            }
+                        }
                         (body)
                         (self.origin_of_site())
                     }

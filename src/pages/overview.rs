@@ -193,8 +193,8 @@ pub(crate) fn body(
             (usage::tiles(&Usage::of(all, By::Kind)))
             (track_records(all))
         }
-        section.card id=(MAIN_LIST) {
-            (form(period, given))
+        (form(period, given))
+        section.card.list id=[period.id_of_answer()] {
             @if given.has_any() {
                 p role="status" {
                     @if listed.is_empty() {

@@ -1,5 +1,6 @@
 //! The pieces that several pages are made of. No piece knows which page it is on.
 
+use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
@@ -171,14 +172,22 @@ pub(super) fn to_copy(text: &str) -> Markup {
     html! { div.line { pre { (text) } (copy_button()) } }
 }
 
-/// How to give the server one more flag.
-pub(super) fn restart(commands: &ServerCommands, flag: &ShellFlag) -> Markup {
+/// How to give the server some more flags.
+pub(super) fn restart(commands: &ServerCommands, flags: &[ShellFlag]) -> Markup {
+    let variables = flags
+        .iter()
+        .map(|flag| format!("`{}`", flag.variable()))
+        .unique()
+        .join(" and ");
     html! {
         p { "Stop this server, and start it with:" }
-        (to_copy(&commands.serve_with(flag)))
+        (to_copy(&commands.serve_with(flags)))
         p.caption {
-            "For a service, add the last flag's value to " code { (flag.variable()) } " in the service's environment instead. "
-            "A file then needs its full path, in a folder that the service can read, such as " code { "/etc/migtune" } "."
+            @if commands.flags.iter().any(ShellFlag::is_secret) {
+                "First set each variable that the command names. This page leaves out whatever may hold a password. "
+            }
+            (prose(&format!("For a service, add what is new to {variables} in the service's environment instead. ")))
+            (prose("A file then needs its full path, in a folder that the service can read, such as `/etc/migtune`."))
         }
     }
 }

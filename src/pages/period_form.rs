@@ -3,7 +3,7 @@
 use chrono::NaiveDate;
 use maud::{Markup, html};
 
-use super::{PageParameters, form::TextField};
+use super::{PageParameters, form::TextField, parameters::MAIN_LIST};
 use crate::{advisor::query::moment, error::Error, model::Period};
 
 const FROM: TextField = TextField {
@@ -83,6 +83,11 @@ impl PeriodForm {
 
     pub fn is_wrong(&self) -> bool {
         self.mistake_in_from.is_some() || self.mistake_in_to.is_some()
+    }
+
+    /// The id of the list that a form leads to. None if the form has a mistake, so that the browser goes to that.
+    pub(super) fn id_of_answer(&self) -> Option<&'static str> {
+        (!self.is_wrong()).then_some(MAIN_LIST)
     }
 
     pub(super) fn is_filled(&self) -> bool {

@@ -10,8 +10,8 @@ use super::{
     layouts,
     parameters::MAIN_LIST,
     parts::{
-        PageRow, alert, cells, download, hours, linked_name, minute, row_id, sentence, table,
-        to_copy, to_paste,
+        PageRow, cells, download, hours, linked_name, minute, row_id, sentence, table, to_copy,
+        to_paste,
     },
     plan_form::PlanForm,
     text::{figures, prose},
@@ -208,7 +208,7 @@ fn options(form: &PlanForm) -> Markup {
 pub(crate) fn body_without_plan(cause: Option<&str>, form: &PlanForm) -> Markup {
     html! {
         h1 { "Plan" }
-        @if let Some(cause) = cause { (alert(cause)) }
+        @if let Some(cause) = cause { p.banner role="alert" tabindex="-1" autofocus { (form.linked(&sentence(cause))) } }
         (options(form))
     }
 }
@@ -240,7 +240,7 @@ pub(crate) fn body(
         }
         @if let Some(replay) = &plan.replay {
             (replay_results(replay, plan, currency))
-            @if replay.waits_known { div.pair { (waits(replay, plan)) (waits_by_size(replay)) } }
+            @if replay.waits_known { (waits(replay, plan)) (waits_by_size(replay)) }
         }
         (layouts::section(plan, advisor))
         @if !plan.request_changes.is_empty() { (requests(&plan.request_changes, given)) }

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     model::{
+        Site,
         display::{show_count, show_number, show_wait},
         period::minute_of,
         policy::Mode,
@@ -61,13 +62,16 @@ pub(super) fn workloads(usage: &Usage, page: Option<ServedPage>) -> Markup {
     }
 }
 
+fn devices(mean: f64) -> String {
+    match show_number(mean).as_str() {
+        "1" => "1 device".into(),
+        number => format!("{number} devices"),
+    }
+}
+
 fn queues(status: &PolicyStatus) -> Markup {
     let wait = |stretch: QueueStretch| stretch.mean_wait_s().map_or("–".into(), show_wait);
-    let held = |stretch: QueueStretch| {
-        stretch.held.map_or("–".into(), |held| {
-            format!("{} devices", show_number(held))
-        })
-    };
+    let held = |stretch: QueueStretch| stretch.held.map_or("–".into(), devices);
     let rows = status.queues.iter().map(|queue| {
         PageRow::plain(cells([
             format!("{} of {}", queue.profile, queue.gpu),
@@ -147,13 +151,14 @@ fn rewriting_tile(status: &PolicyStatus) -> Markup {
     tile("Rewriting", state, &each.join(". "))
 }
 
-fn how_to_turn_on() -> Markup {
+fn how_to_turn_on(site: &Site) -> Markup {
+    let scheduler = site.scheduler.unwrap_or("slurm");
     html! {
         section.card {
             h2 { "Turning it on" }
             p {
                 "The policy runs in your scheduler, so this server cannot turn it on. "
-                a href="policy?for=slurm&mode=apply&output=json" { "See what it would do" } ", as JSON."
+                a href={ "policy?for=" (scheduler) "&mode=apply&output=json" } { "See what it would do" } ", as JSON."
             }
             ul {
                 li { (prose("On Slurm, install `migtune-policy.timer` as docs/start-slurm.md shows, and set `MIGTUNE_MODE=apply` in `/etc/migtune/policy.env`.")) }
@@ -179,7 +184,12 @@ fn taken_back(status: &PolicyStatus, page: ServedPage) -> Markup {
     }
 }
 
-pub(crate) fn body(status: &PolicyStatus, usage: &Usage, given: &PageParameters) -> Markup {
+pub(crate) fn body(
+    status: &PolicyStatus,
+    usage: &Usage,
+    site: &Site,
+    given: &PageParameters,
+) -> Markup {
     let page = ServedPage {
         address: "policy.html",
         given,
@@ -197,7 +207,7 @@ pub(crate) fn body(status: &PolicyStatus, usage: &Usage, given: &PageParameters)
             (tile("Moved", &show_count(status.jobs_moved, "job"), "in the whole history"))
             (tile("Stuck", &show_count(status.jobs_stuck, "job"), "of those sent in the last day"))
         }
-        @if !status.renewals.iter().any(is_applying) { (how_to_turn_on()) }
+        @if !status.renewals.iter().any(is_applying) { (how_to_turn_on(site)) }
         (taken_back(status, page))
         @if !status.queues.is_empty() { (queues(status)) }
         (workloads(usage, Some(page)))

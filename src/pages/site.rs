@@ -1,69 +1,49 @@
 //! The page on what the scheduler offers, and what its listing leaves open. It knows no listing's format.
 
-use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{
     ServerCommands, ShellFlag,
     commands::{LISTING_FILE, save_kubectls_listing, save_slurms_listing},
     parts::{PageRow, cells, name, restart, sentence, table, to_copy},
+    settling::SettlingForm,
     text::{figures, prose},
 };
 use crate::{
     model::{
         Site,
         display::{show_count, show_duration},
-        site::Offer,
     },
     report::site::{NO_LIMITS, ShownOffer, SiteReport, lacks_limits, limits_in_words},
 };
 
-fn open_question(offer: &Offer, question: &str, commands: &ServerCommands) -> Markup {
-    html! {
-        li {
-            p { (prose(question)) "." }
-            @for flag in &offer.settled_by {
-                details {
-                    summary { "They are " (figures(&flag.model)) }
-                    (restart(commands, &ShellFlag::new(flag.name, &flag.value)))
-                }
-            }
-            @if offer.settled_by.is_empty() { p.caption { "Give that to " code { "migtune serve" } ", and start the server again." } }
-        }
-    }
-}
-
 /// `remarks` are on flags that name what the listing lacks.
-fn unsettled(site: &Site, remarks: &[String], commands: &ServerCommands) -> Markup {
-    let with_questions = site
-        .offers
-        .iter()
-        .filter_map(|offer| Some((offer, offer.open_question()?)));
-    let questions = with_questions
-        .unique_by(|(_, question)| question.clone())
-        .collect_vec();
-    if questions.is_empty() && remarks.is_empty() && !lacks_limits(site) {
+fn unsettled(
+    site: &Site,
+    form: &SettlingForm,
+    remarks: &[String],
+    commands: &ServerCommands,
+) -> Markup {
+    if form.is_empty() && remarks.is_empty() && !lacks_limits(site) {
         return html! { p { "Everything in the listing is settled." } };
     }
     html! {
         section.card #unsettled {
             h2 { "Not settled" }
-            ul {
-                @for (offer, question) in &questions { (open_question(offer, question, commands)) }
-                @if lacks_limits(site) {
-                    li { p { (sentence(NO_LIMITS)) " " a href="#listing" { "Give a listing that has the partitions" } "." } }
-                }
-                @for remark in remarks { li { p { "A flag of this server may be misspelt, since " (prose(remark)) "." } } }
-            }
+            @if !form.is_empty() { (form.show(commands)) }
+            @if lacks_limits(site) { p { (sentence(NO_LIMITS)) " " a href="#listing" { "Give a listing that has the partitions" } "." } }
+            @for remark in remarks { p { "A flag of this server may be misspelt, since " (prose(remark)) "." } }
         }
     }
 }
 
 fn offer_row(offer: &ShownOffer) -> PageRow {
-    let or_open = |text: &Option<String>| figures(text.as_deref().unwrap_or("not settled"));
     let or_none = |text: &str| name(if text.is_empty() { "–" } else { text });
     PageRow::plain(vec![
-        html! { strong { (or_open(&offer.profile)) } " of " (or_open(&offer.gpu)) },
+        html! {
+            strong { (figures(offer.profile.as_deref().unwrap_or("an unclear part"))) }
+            " of " (figures(offer.gpu.as_deref().unwrap_or("an unclear model")))
+        },
         or_none(&offer.ask),
         figures(&show_count(offer.count, "device")),
         figures(&show_count(offer.healthy, "device")),
@@ -102,31 +82,62 @@ fn partitions(report: &SiteReport) -> Markup {
     }
 }
 
+fn quotas(site: &Site) -> Markup {
+    let rows = site
+        .listing
+        .quotas
+        .iter()
+        .map(|((namespace, resource), quota)| {
+            let mut row = vec![name(namespace), name(resource)];
+            row.extend(cells(
+                [quota.hard, quota.used].map(|count| show_count(count, "device")),
+            ));
+            PageRow::plain(row)
+        });
+    html! {
+        @if !site.listing.quotas.is_empty() {
+            section.card { h2 { "Quotas" } (table(&["Namespace", "Resource", "May hold#", "Holds#"], rows)) }
+        }
+    }
+}
+
+/// A server that has files keeps them all, since one may hold what the new listing lacks.
 fn new_listing(commands: &ServerCommands) -> Markup {
+    let files = commands.values_of("nodes");
     html! {
         section.card #listing {
             h2 { "Give the server a listing" }
             p { "On Slurm, save it with:" }
             (to_copy(&save_slurms_listing()))
-            p { "Or on Kubernetes:" }
+            p { (prose("On Kubernetes, save it with this. Under DRA, write `nodes,resourcequotas,resourceslices`.")) }
             (to_copy(&save_kubectls_listing()))
-            @if commands.has_flag("nodes") { p { "That file takes the place of all the listings that the server has now." } }
-            (restart(commands, &ShellFlag::new("nodes", LISTING_FILE)))
-            p.caption { (prose("From then on, the server notices when that file changes. On Slurm, `migtune renew` sends a listing by itself.")) }
+            @if files.is_empty() {
+                (restart(commands, &[ShellFlag::new("nodes", LISTING_FILE)]))
+            } @else {
+                p { "Then put it in place of the file that lists those nodes today. The server notices the change. It reads:" }
+                ul { @for file in files { li { (name(file)) } } }
+            }
+            p.caption { (prose("On Slurm, `migtune renew` sends a listing by itself.")) }
         }
     }
 }
 
 /// `remarks` are on flags that name what the listing lacks.
-pub(crate) fn body(site: &Site, remarks: &[String], commands: &ServerCommands) -> Markup {
+pub(crate) fn body(
+    site: &Site,
+    form: &SettlingForm,
+    remarks: &[String],
+    commands: &ServerCommands,
+) -> Markup {
     let report = SiteReport::of(site);
     html! {
         h1 { "Site" }
-        p.lead { (figures(&report.site.origin())) "." }
+        p.lead { (figures(&format!("{}.", report.site.origin()))) }
         @if site.is_known() {
-            (unsettled(site, remarks, commands))
+            (unsettled(site, form, remarks, commands))
             (offers(&report))
             (partitions(&report))
+            (quotas(site))
         } @else {
             p { "So the advice may name slices that you do not have, and a plan must assume your nodes." }
         }

@@ -33,9 +33,9 @@ fn from_slurm(commands: &ServerCommands, site: &Site) -> Markup {
             }
             p { "Import the jobs on this server's machine, as root or as the server's user. Then load this page again." }
             (to_copy(&commands.import("jobs.txt", listing.as_ref())))
-            @if let Some(listing) = &listing {
+            @if let Some(listing) = listing {
                 p { "The server needs the nodes too, to advise only the slices that you have." }
-                (restart(commands, listing))
+                (restart(commands, &[listing]))
             }
         }
     }
@@ -50,7 +50,7 @@ pub(crate) fn body(recording: &str, commands: &ServerCommands, site: &Site) -> M
             section.card {
                 h2 { "From a Prometheus that scrapes dcgm-exporter" }
                 p { "The server reads the last two weeks, and then keeps recording. End the command with your own Prometheus's address." }
-                (restart(commands, &ShellFlag::new("prometheus", "http://prometheus:9090")))
+                (restart(commands, &[ShellFlag::new("prometheus", "http://prometheus:9090")]))
             }
         }
         (from_slurm(commands, site))

@@ -170,10 +170,11 @@ impl<'a> TargetForm<'a> {
             @if let Some(file) = self.targets.path() {
                 p { "To keep the target, " (figures(&amendment.place)) ", " code { (file.display()) } ". The server notices the edit." }
                 (to_copy(&amendment.text))
+                p.caption { "If the file has its list in square brackets, leave out the dash, and put a comma between entries." }
             } @else {
                 p { "To keep the target, save this as " code { (NEW_FILE) } ":" }
                 (to_copy(&amendment.text))
-                (restart(self.commands, &ShellFlag::new("targets", NEW_FILE)))
+                (restart(self.commands, &[ShellFlag::new("targets", NEW_FILE)]))
             }
         }
     }
@@ -188,6 +189,9 @@ impl<'a> TargetForm<'a> {
                         "This is only a try, and is not saved. "
                         @if self.given.get("confidence").is_some() { "The confidence cannot be kept: the targets file has no key for it. " }
                         (self.way_out_of_try())
+                    }
+                    @if decided.advice().facts.has_unchecked_target {
+                        p { strong { "No run has measured what this target limits, so the advice cannot go by it yet." } }
                     }
                     @if !limits.is_empty() && decided.advice().facts.has_own_deadline {
                         p {

@@ -99,7 +99,7 @@ fn group_cells(usage: &Usage, name: Markup, sums: &UsageFigures) -> Vec<Markup> 
     let mut row = vec![name];
     row.extend(cells([
         sums.held_gpus
-            .map_or("–".into(), |gpus| format!("{gpus:.2} GPUs")),
+            .map_or("–".into(), |gpus| format!("{} GPUs", show_number(gpus))),
         hours(Some(sums.held_gpu_hours)),
         percent(sums.activity),
         hours(sums.idle_gpu_hours),
@@ -197,7 +197,7 @@ fn form(period: &PeriodForm, given: &PageParameters) -> Markup {
         .map(|by| (by.name(), label_of(*by)))
         .collect_vec();
     html! {
-        form #choices action={ (PAGE) "#choices" } {
+        form action={ (PAGE) "#" (MAIN_LIST) } {
             (period.fields())
             (given.choice("by", "Group by", &by))
             label { "Name contains" input type="search" name="search" value=[given.get("search")]; }
@@ -264,7 +264,12 @@ fn group_name(by: By, group: &str, given: &PageParameters) -> Markup {
     }
 }
 
-fn main_table(usage: &Usage, all: &[DecidedWorkload], given: &PageParameters) -> Markup {
+fn main_table(
+    usage: &Usage,
+    all: &[DecidedWorkload],
+    period: &PeriodForm,
+    given: &PageParameters,
+) -> Markup {
     let ListedGroups {
         groups: listed,
         total,
@@ -281,8 +286,11 @@ fn main_table(usage: &Usage, all: &[DecidedWorkload], given: &PageParameters) ->
         usage.period.phrase()
     );
     html! {
-        section.card id=(MAIN_LIST) {
-            p role="status" { (figures(&summary)) a href=(csv) download="migtune-usage.csv" { "Download as CSV" } }
+        section.card.list id=[period.id_of_answer()] {
+            p role="status" {
+                @if usage.groups.is_empty() { "No job held a GPU in this period. " } @else { (figures(&summary)) }
+                a href=(csv) download="migtune-usage.csv" { "Download as CSV" }
+            }
             @if !listed.is_empty() { (groups(usage, shown, &total.figures, |group| group_name(usage.by, group, given))) }
             (pages)
         }
@@ -301,11 +309,11 @@ pub(crate) fn body(
         given,
     });
     let overview = html! { (actions::list(all, page)) (tiles(usage)) (pictures(usage)) };
-    let table = main_table(usage, all, given);
+    let table = main_table(usage, all, period, given);
     html! {
         h1 { "Usage" }
         (form(period, given))
-        @if given.has_any() { (table) (overview) } @else { (overview) (table) }
+        @if usage.groups.is_empty() && period.is_filled() { (table) } @else if given.has_any() { (table) (overview) } @else { (overview) (table) }
         (moves(usage, page))
         (policy::workloads(usage, page))
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::{action::next_trial, how::how, reasons, words::Audience};
 use crate::{
     formats::spreadsheet_text,
-    model::Reason,
+    model::{Period, Reason},
     usage::{By, DecidedWorkload},
 };
 
@@ -62,7 +62,9 @@ const COLUMNS: [AdviceColumn; 27] = [
     ("ask_for", |row| text(row.shown_action().ask_for.as_deref())),
     ("savable_cost", |row| number(row.cost_freed())),
     ("how", |row| text(how(row, Audience::Operator).as_deref())),
-    ("owner", |row| text(row.largest_holder(By::Owner))),
+    ("owner", |row| {
+        text(row.within(Period::default()).largest_holder(By::Owner))
+    }),
     ("currency", |row| text(row.prices.currency.as_deref())),
 ];
 

@@ -61,7 +61,7 @@ fn why_blind(server: &Server, workloads: &[DecidedWorkload]) -> Option<String> {
     if is_prometheus_down {
         return Some("Prometheus cannot be read, so no failure can withdraw a workload".into());
     }
-    if server.advisor.targets.is_unreadable() {
+    if server.advisor.targets.fault().is_some() {
         return Some(
             "the targets file cannot be read since its last edit, as the server's log explains"
                 .into(),

@@ -19,7 +19,7 @@ use crate::{
     model::plan::JobsToFinish,
     model::{
         Kind, Period, Site,
-        display::show_count,
+        display::{show_count, show_time},
         plan::{CountedMoves, LeftAsIs, Plan, PlanGoal},
     },
     usage::{self, DecidedWorkload},
@@ -77,6 +77,13 @@ pub(super) fn plan(
     if setup.moves == CountedMoves::Policy && has_jobs_to_replay(&demands) {
         // The policy moves no workload whose runs have no dates, so such runs alone are no ground for a cut.
         demands.retain(|(_, demand)| matches!(demand, Demand::History(_)));
+    }
+    if queue.is_none() {
+        let planned = demands
+            .iter()
+            .map(|(gpu, _)| gpu.name.as_str())
+            .collect_vec();
+        notes.extend(old_models_note(&shown, &planned, &before.site, replayed));
     }
     // A site that has the jobs' GPUs, and may cut none of them, still gets a verdict.
     if demands.is_empty() && (queue.is_some() || !has_jobs_on_site) {
@@ -150,6 +157,37 @@ fn why_not_replayed(model: &str, workloads: &[DecidedWorkload], replayed: Period
     } else {
         LeftAsIs::NotReplayed
     }
+}
+
+/// Names the GPU models that a plan leaves out because all their jobs are older than the replay. None if there are none,
+/// and for a known site, whose plan says that of each GPU.
+fn old_models_note(
+    workloads: &[DecidedWorkload],
+    planned: &[&str],
+    site: &Site,
+    replayed: Period,
+) -> Option<String> {
+    if site.is_known() {
+        return None;
+    }
+    let models = workloads
+        .iter()
+        .map(|decided| decided.advice().gpu.as_str());
+    let old = models
+        .unique()
+        .filter(|model| {
+            !planned.contains(model)
+                && why_not_replayed(model, workloads, replayed) == LeftAsIs::OnlyOldRuns
+        })
+        .sorted()
+        .join(", ");
+    if old.is_empty() {
+        return None;
+    }
+    let since = show_time(replayed.since?);
+    Some(format!(
+        "No job has run on {old} since {since}, where the replay begins. An earlier --since includes older jobs"
+    ))
 }
 
 /// What each workload could ask for on `site`, for the GPU models that `filter` shows.

@@ -33,6 +33,11 @@ pub(super) fn of(
         return Ok(with_nodes(site, Vec::new()));
     }
     let only = how.only_nodes();
+    if !only.is_empty() && !site.is_known() {
+        return Err(Error::Usage(
+            "--only needs the site's listing; give that with --nodes".into(),
+        ));
+    }
     if let Some(name) = only.iter().find(|name| site.node(name).is_none()) {
         return Err(Error::Usage(format!(
             "--only names {name:?}, and the site's listing has no such node with GPUs"

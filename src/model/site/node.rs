@@ -70,13 +70,32 @@ pub(crate) struct NodeGpu {
     pub place: super::Place,
 }
 
-/// The flag that says that some devices are of one GPU model.
+/// The flag with which the operator can say what some devices are.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct SettlingFlag {
-    pub model: String,
-    /// The flag's long name, such as `gpu-type`.
-    pub name: &'static str,
-    pub value: String,
+    /// The name by which the flag knows the devices. Empty for untyped GPUs.
+    pub device_name: String,
+    /// What they could be, each as `MODEL` or `MODEL:PROFILE`. Empty if they could be too many things.
+    pub choices: Vec<String>,
+}
+
+impl SettlingFlag {
+    /// The flag's long name.
+    pub fn name(&self) -> &'static str {
+        if self.device_name.is_empty() {
+            "gpu"
+        } else {
+            "gpu-type"
+        }
+    }
+
+    /// The flag's value, for devices that are `meant`.
+    pub fn value(&self, meant: &str) -> String {
+        if self.device_name.is_empty() {
+            return meant.into();
+        }
+        format!("{}={meant}", self.device_name)
+    }
 }
 
 /// A node's devices that are asked for in one way.
@@ -98,8 +117,8 @@ pub(crate) struct DeviceGroup {
     pub note: Option<String>,
     /// Whether the note names a flag that would settle the model or the profile.
     pub is_unsettled: bool,
-    /// One flag for each model that the devices could be. Empty if they are settled, or could be too many.
-    pub settled_by: Vec<SettlingFlag>,
+    /// None if the devices are settled, or if no flag can settle them.
+    pub settled_by: Option<Box<SettlingFlag>>,
     /// Whether the type is a word of the site's own, such as `small`, which may as well be a slice.
     pub names_no_model: bool,
 }

@@ -41,7 +41,7 @@ pub(crate) struct Offer {
     pub kept_for: Option<NodeExclusion>,
     pub note: Option<String>,
     pub is_unsettled: bool,
-    pub settled_by: Vec<SettlingFlag>,
+    pub settled_by: Option<Box<SettlingFlag>>,
     pub names_no_model: bool,
 }
 

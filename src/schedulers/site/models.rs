@@ -2,6 +2,7 @@
 //!
 //! It sees only those names, the catalog and the operator's flags, and not which scheduler listed them.
 
+use arcstr::ArcStr;
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -288,7 +289,7 @@ fn settle(
     context: SourceContext,
 ) -> DeviceGroup {
     let name = DeviceName::parse(device.name, context);
-    let profile = name.profile.unwrap_or(FULL.into());
+    let profile = name.profile.clone().unwrap_or(FULL.into());
     let mut devices = DeviceGroup {
         ask: device.ask.into(),
         count: device.count,
@@ -301,21 +302,20 @@ fn settle(
                 devices.profile = Some(profile);
                 devices.note = clash_with_features(gpu, name.model, features, context);
             }
-            Err(note) => devices.note = Some(note),
+            Err(note) => {
+                devices.note = Some(note);
+                devices.settled_by = flag_for_profile(device.name, gpu);
+            }
         }
-    } else if let Some(outside_catalog) = context.catalog.other_model(name.model) {
+    } else if let Some(outside_catalog) = model_outside_catalog(&name, choices, context) {
         devices.gpu = Some(outside_catalog.to_string());
         devices.profile = Some(profile);
         devices.note = Some(LACKS_MIG.into());
     } else {
         devices.profile = Some(profile);
-        if choices.len() <= MOST_MODELS_NAMED {
-            let flags = choices
-                .iter()
-                .map(|gpu| settling_flag(device.name, &gpu.name));
-            devices.settled_by = flags.collect();
-        }
-        devices.note = Some(ask_for_model(device.name, &devices.settled_by));
+        let flag = flag_for_model(device.name, choices);
+        devices.note = Some(ask_for_model(&flag));
+        devices.settled_by = Some(Box::new(flag));
         devices.names_no_model = choices.is_empty();
     }
     devices.is_unsettled = devices.gpu.is_none() || devices.profile.is_none();
@@ -368,32 +368,64 @@ fn clash_with_features(
     ))
 }
 
-/// Returns the flag that says that devices of this name are of `model`. The name is empty for untyped GPUs.
-fn settling_flag(name: &str, model: &str) -> SettlingFlag {
-    let (flag, value) = if name.is_empty() {
-        ("gpu", model.into())
-    } else {
-        ("gpu-type", format!("{name}={model}"))
-    };
-    SettlingFlag {
-        model: model.into(),
-        name: flag,
-        value,
+/// Returns the name of a GPU that the catalog lacks, if the devices' name says that they are one. For untyped GPUs of
+/// which nothing else is known, `--gpu` may say so.
+fn model_outside_catalog(
+    name: &DeviceName,
+    choices: &[&Gpu],
+    context: SourceContext,
+) -> Option<ArcStr> {
+    if name.model.is_empty() && choices.is_empty() {
+        return context.catalog.other_model(context.gpu?);
     }
+    context.catalog.other_model(name.model)
+}
+
+/// Returns the flag that says which of `choices` the devices of this name are.
+fn flag_for_model(name: &str, choices: &[&Gpu]) -> SettlingFlag {
+    let mut flag = SettlingFlag {
+        device_name: name.into(),
+        choices: Vec::new(),
+    };
+    if choices.len() <= MOST_MODELS_NAMED {
+        flag.choices
+            .extend(choices.iter().map(|gpu| gpu.name.to_string()));
+    }
+    flag
+}
+
+/// Returns the flag that says which profile of `gpu` the devices of this name are. None for untyped devices.
+fn flag_for_profile(name: &str, gpu: &Gpu) -> Option<Box<SettlingFlag>> {
+    if name.is_empty() {
+        return None;
+    }
+    let slices = gpu
+        .profiles
+        .iter()
+        .filter(|profile| profile.is_plain() && profile.name != FULL);
+    Some(Box::new(SettlingFlag {
+        device_name: name.into(),
+        choices: slices
+            .map(|profile| format!("{}:{}", gpu.name, profile.name))
+            .collect(),
+    }))
 }
 
 /// Returns the note for devices whose model is open: what it could be, and the flag that says which.
-fn ask_for_model(name: &str, choices: &[SettlingFlag]) -> String {
-    let could_be = if choices.is_empty() {
-        "its GPU model is not known".into()
-    } else {
-        format!(
-            "it could be {}",
-            choices.iter().map(|choice| &choice.model).join(" or ")
-        )
-    };
-    let flag = settling_flag(name, "MODEL");
-    format!("{could_be}; say which with --{} {}", flag.name, flag.value)
+fn ask_for_model(flag: &SettlingFlag) -> String {
+    let say_which = format!("say which with --{} {}", flag.name(), flag.value("MODEL"));
+    if !flag.choices.is_empty() {
+        return format!("it could be {}; {say_which}", flag.choices.join(" or "));
+    }
+    // A site's own word, such as `small`, may as well be a slice.
+    let may_be_a_slice =
+        !flag.device_name.is_empty() && ProfileName::parse(&flag.device_name).is_none();
+    if may_be_a_slice {
+        return format!(
+            "its GPU model is not known; {say_which}, or with MODEL:PROFILE if it is a slice"
+        );
+    }
+    format!("its GPU model is not known; {say_which}")
 }
 
 /// Returns the types that `--gpu-type` gives to whole GPUs, with their models. An unknown model or profile is an error.
@@ -410,7 +442,10 @@ pub(crate) fn whole_types(context: SourceContext) -> Result<Vec<(String, String)
 }
 
 /// Checks the value of one `--gpu-type`. Returns its model if it means a whole GPU, and None if it means a slice.
-fn whole_gpu_meant(meant: &str, context: SourceContext) -> Result<Option<String>, String> {
+pub(crate) fn whole_gpu_meant(
+    meant: &str,
+    context: SourceContext,
+) -> Result<Option<String>, String> {
     let catalog = context.catalog;
     let (name, profile) = match ProfileName::split(meant) {
         Some((stem, profile)) => (stem, Some(profile.to_string())),

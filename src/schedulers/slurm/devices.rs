@@ -37,6 +37,12 @@ fn resolve_type(gres_type: &str, context: SourceContext) -> Result<ProfileOfMode
     };
     match context.catalog.resolve(name.model, profile, clues) {
         Ok(device) => Ok(device),
+        Err(_) if name.model.is_empty() && !gres_type.is_empty() && clues.model.is_none() => {
+            Err(format!(
+                "the type {gres_type:?} names no GPU model; say which it means with --gpu-type {gres_type}=MODEL, \
+             or give --gpu or a listing that settles it with --nodes"
+            ))
+        }
         Err(cause) if name.model.is_empty() => Err(format!(
             "{cause} (the job's GRES names no model), or the site's listing with --nodes"
         )),

@@ -25,7 +25,7 @@ use super::{
     turns::RequestCost,
 };
 use crate::{
-    pages::{self, PageFrame, PageParameters, Tab},
+    pages::{self, PageFrame, PageParameters, Tab, settling::SettlingForm},
     report::site::unlisted_types,
     usage::{By, Usage},
 };
@@ -92,6 +92,7 @@ fn framed(
         tab,
         is_simulated: server.is_simulated(),
         site: &server.site.last(),
+        fault_of_targets: server.advisor.targets.fault(),
         back,
     };
     (status, frame.around(&body))
@@ -105,7 +106,7 @@ async fn policy(State(server): ServerState, given: PageParameters) -> HtmlReply 
             let usage = Usage::of(workloads, By::Kind);
             Ok((
                 StatusCode::OK,
-                pages::policy::body(&state.status(workloads), &usage, &given),
+                pages::policy::body(&state.status(workloads), &usage, &latest.site, &given),
             ))
         });
         page.await
@@ -113,13 +114,13 @@ async fn policy(State(server): ServerState, given: PageParameters) -> HtmlReply 
     framed(&server, Tab::Policy, "Policy", None, body.await)
 }
 
-async fn site(State(server): ServerState) -> HtmlReply {
-    let body = server.answer(RequestCost::Light, |server, latest| {
-        let remarks = unlisted_types(&latest.site, &server.advisor.dialect.gpu_types);
-        Ok((
-            StatusCode::OK,
-            pages::site::body(&latest.site, &remarks, &server.commands),
-        ))
+async fn site(State(server): ServerState, given: PageParameters) -> HtmlReply {
+    let body = server.answer(RequestCost::Light, move |server, latest| {
+        let site = &latest.site;
+        let remarks = unlisted_types(site, &server.advisor.dialect.gpu_types);
+        let form = SettlingForm::read(site, &given, server.site.context(&server.advisor));
+        let body = pages::site::body(site, &form, &remarks, &server.commands);
+        Ok((status_of_form(form.is_wrong()), body))
     });
     framed(&server, Tab::Site, "Site", None, body.await)
 }
@@ -150,6 +151,7 @@ pub(super) async fn not_found(
         tab: Tab::None,
         is_simulated: server.is_simulated(),
         site: &server.site.last(),
+        fault_of_targets: server.advisor.targets.fault(),
         back: None,
     };
     let page = frame.around(&pages::problem("there is no page at this address"));

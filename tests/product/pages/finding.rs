@@ -23,6 +23,9 @@ fn a_job_is_found_by_the_name_that_its_owner_gave_it() {
          ml/nightly,,ml/nightly-29012345-x7k2p,A30,full,60,,\ncy/old,,,A30,full,60,,\n",
         (1..=6).map(job).collect::<String>()
     );
+    let tasks = "workload,job_id,job_alias,gpu,profile\ndee/array,9004,9003_0,A30,full\n";
+    desk.write("tasks.csv", tasks)
+        .ok("import tasks.csv --history migtune.db");
     let server = server_of(&desk, &runs, "");
     let browser = Browser::new(&desk);
     for (typed, selector, answer) in [
@@ -32,6 +35,9 @@ fn a_job_is_found_by_the_name_that_its_owner_gave_it() {
         ("nightly-29012345", "tbody tr", "ml/nightly"),
         ("old-20250101", "tbody tr", "cy/old"),
         ("101", ".job", "Job 101"),
+        ("101.batch", ".job", "Job 101"),
+        ("9003", ".job", "Job 9003_0"),
+        ("9003_[0-4]", ".job", "Job 9003_0"),
         ("no such job", "[role=status]", "No workload or job matches"),
     ] {
         browser.open(&server, "/");

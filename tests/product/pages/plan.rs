@@ -108,3 +108,17 @@ fn what_the_banner_suggests_is_a_link() {
         browser.script("document.querySelector('a[href^=\"policy?\"]').getAttribute('href')");
     assert!(server.get(&format!("/{}", address.as_str().unwrap())).1["entries"].is_array());
 }
+
+#[test]
+fn a_plan_without_a_site_names_the_models_whose_jobs_are_too_old() {
+    let desk = Desk::new();
+    desk.write("runs.csv", "workload,gpu,profile,duration_s,started_at\nu/old,A30,full,60,2026-01-01\nu/new,A100-40GB,full,60,2026-03-01\n");
+    assert!(
+        desk.ok("plan runs.csv")
+            .contains("No job has run on A30 since")
+    );
+    assert!(
+        desk.fails(1, "plan runs.csv --gpu A30")
+            .contains("An earlier --since")
+    );
+}

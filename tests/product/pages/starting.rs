@@ -3,9 +3,18 @@
 use rustix::process::Signal;
 
 use super::{run_as_printed, serve_as_printed, serve_here};
-use crate::support::{Desk, browser::Browser, prometheus::backfilled, repository};
+use crate::support::{
+    Desk,
+    browser::{Browser, ENTER},
+    prometheus::backfilled,
+    repository,
+};
 
-const UNCLEAR: &str = "NodeName=n1 Gres=gpu:a100:2 CPUTot=8 State=IDLE Partitions=gpu\nPartitionName=gpu State=UP TotalNodes=1\n";
+const UNCLEAR: &str = "NodeName=n1 Gres=gpu:a100:2 CPUTot=8 State=IDLE Partitions=gpu
+NodeName=n2 Gres=gpu:small:7 CPUTot=8 State=IDLE Partitions=gpu
+NodeName=n3 Gres=gpu:4 CPUTot=8 State=IDLE Partitions=gpu
+PartitionName=gpu State=UP TotalNodes=3
+";
 const PAGES: [&str; 6] = [
     "/",
     "/usage.html",
@@ -135,15 +144,25 @@ fn every_page_says_what_is_unsettled_until_the_sites_page_has_settled_it() {
     let browser = Browser::new(&desk);
     for path in PAGES {
         browser.open(&server, path);
-        browser.has_in_view("main > :first-child", "--gpu-type a100=MODEL");
+        browser.has_in_view("main > :first-child", "say which with --gpu");
         browser.follow("The site is from Slurm's listing");
-        browser.shows("tbody", "full of not settled");
+        browser.shows("tbody", "full of an unclear model");
     }
+    browser.press("input", &format!("big{ENTER}"));
+    browser.has_in_view("[role=alert]", "No such GPU model");
+    browser.open(&server, "/site.html");
+    browser.press("[name='is:']", "V100");
+    browser.press("[name='is:small']", "A100-80GB:1g.10gb");
+    browser.press("[name='is:a100']", &format!("A100-80GB{ENTER}"));
+    browser.has_in_view("#answer", "Stop this server");
     server.stop(Signal::TERM);
     let elsewhere = Desk::new();
     let server = serve_as_printed(&elsewhere, &browser.command_with("a100=A100-80GB"));
     browser.open(&server, "/site.html");
-    browser.shows("tbody", "full of A100-80GB");
+    assert_eq!(
+        browser.texts("td:first-child:has(strong)"),
+        ["full of A100-80GB", "1g.10gb of A100-80GB", "full of v100"]
+    );
     browser.shows("main", "Everything in the listing is settled");
     browser.open(&server, "/");
     assert_eq!(browser.texts(".unsettled").len(), 0);
@@ -183,4 +202,21 @@ fn nodes_that_only_telemetry_shows_do_not_stand_in_for_slurms_listing() {
         page.contains("The site is from telemetry").then_some(page)
     });
     assert!(page.contains("scontrol -a show nodes"), "{page}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_sites_page_shows_quotas_and_takes_no_file_from_the_server() {
+    let desk = Desk::new();
+    let quota = "{kind: ResourceQuota, metadata: {name: q, namespace: ml}, status: {hard: {requests.nvidia.com/gpu: '2'}, used: {}}}";
+    let nodes = repository("examples/synthetic-kubectl.yaml");
+    let server = serve_here(
+        desk.write("quota.yaml", quota),
+        &format!("--nodes {nodes} --nodes quota.yaml"),
+    );
+    let browser = Browser::new(&desk);
+    browser.open(&server, "/site.html");
+    browser.shows("[data-label='May hold']", "2 devices");
+    assert_eq!(browser.texts("#listing li").len(), 2);
+    assert!(!browser.text("#listing").contains("--nodes"));
 }

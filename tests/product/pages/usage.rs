@@ -48,7 +48,7 @@ fn a_mistyped_date_keeps_the_other_choices() {
     browser.open(&server, "/usage.html?by=team&since=2026-03-02");
     browser.press("input[name=until]", &format!("3/31{ENTER}"));
     browser.has_in_view("input[name=until] + [role=alert]", "To must be a date");
-    assert_eq!(browser.texts("#list tbody .name"), ["art"]);
+    assert_eq!(browser.texts(".list tbody .name"), ["art"]);
     assert_eq!(
         browser.script("[...new FormData(document.forms[0]).values()]"),
         json!(["2026-03-02", "3/31", "team", "", "today"])

@@ -153,3 +153,21 @@ fn a_mistyped_target_is_in_view() {
     browser.press("input[name=confidence]", &format!("20{ENTER}"));
     browser.has_in_view("[role=alert]", "from 50 to 99.9");
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_targets_file_that_was_broken_by_an_edit_shows_at_the_top() {
+    let desk = Desk::new();
+    let server = server_of(
+        desk.write("targets.yaml", "targets: []"),
+        &numbered_jobs(),
+        "--targets targets.yaml --record-interval 50ms",
+    );
+    let browser = Browser::new(&desk);
+    desk.write("targets.yaml", "targets: [oops");
+    crate::support::eventually("the banner", || {
+        browser.open(&server, "/workload?workload=ann/exp");
+        browser.texts(".unread-targets").pop()
+    });
+    browser.has_in_view(".unread-targets", "targets.yaml");
+}
