@@ -1,6 +1,6 @@
 //! Sets a sentence for a page: commands look like commands, and a number stays on one line with its unit.
 //!
-//! This module changes no word of the sentence.
+//! This module changes no word of the sentence, but gives a time to the minute.
 
 use std::sync::LazyLock;
 
@@ -13,6 +13,9 @@ use crate::schedulers::names::pattern;
 static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(\(?[≤≥] )?\S*[0-9]\S*( (GPU-?|[GM]iB|min\b|tokens\b|[A-Z]{3}\b)\S*)?")
 });
+/// A time in RFC 3339 that stands as a word. On a phone it can be wider than a line.
+static TIME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r" ([0-9]{4}-[0-9]{2}-[0-9]{2})T([0-9]{2}:[0-9]{2}):[0-9.]+Z"));
 /// Text between backticks, or a flag that stands without them, with its value if that is `NAME=VALUE`.
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"`[^`]+`|\B--[a-z][a-z-]*( \S+=\S*\w)?"));
 
@@ -35,7 +38,7 @@ fn draw_in_turn(
 /// Text in which each number stays on one line.
 pub(super) fn figures(text: &str) -> Markup {
     draw_in_turn(
-        text,
+        &TIME.replace_all(text, " $1 $2 UTC"),
         &FIGURE,
         |figure| html! { span.figure { (figure) } },
         |rest| html! { (rest) },
@@ -64,6 +67,14 @@ pub(super) fn prose_with_links(text: &str, address_for: impl Fn(&str) -> Option<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_can_break_between_its_day_and_its_minute() {
+        assert_eq!(
+            figures("since 2026-06-01T14:05:09.120Z").into_string(),
+            "since <span class=\"figure\">2026-06-01</span> <span class=\"figure\">14:05 UTC</span>"
+        );
+    }
 
     #[test]
     fn code_loses_its_backticks_and_a_number_keeps_its_unit() {

@@ -161,7 +161,7 @@ fn every_page_says_what_is_unsettled_until_the_sites_page_has_settled_it() {
     browser.open(&server, "/site.html");
     assert_eq!(
         browser.texts("td:first-child:has(strong)"),
-        ["full of A100-80GB", "1g.10gb of A100-80GB", "full of v100"]
+        ["1g.10gb of A100-80GB", "full of A100-80GB", "full of V100"]
     );
     browser.shows("main", "Everything in the listing is settled");
     browser.open(&server, "/");
