@@ -11,7 +11,19 @@ from pathlib import Path
 from large_site import DAY_S, HEADER, Workload, letters, write_site
 from measure import MIGTUNE, cost, fetch, least_cost, post_runs, serving
 
-PAGES = ["/job?id=500000", "/", "/?search=bo", "/usage.html", "/plan.html", "/policy.html", "/note.html?owner=u7"]
+PAGES = [
+    "/job?id=500000",
+    "/",
+    "/?search=bo",
+    "/?search=500000",
+    "/usage.html",
+    "/usage.csv?by=workload&search=u7",
+    "/plan.html",
+    "/policy.html",
+    "/site.html",
+    "/note.html?owner=u7",
+    "/recommend?action=move&limit=100&output=csv",
+]
 USAGE_DAYS = [1, 7, 28]
 POLICY_CALLS = 100
 WRITES = 3

@@ -1,10 +1,13 @@
 //! What a plan means for the workloads: whose requests must change, and in what order. It never changes a layout.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::rollout::{self, RolloutRequest};
+use super::{
+    asked_for::keep_slices_asked_for,
+    rollout::{self, RolloutRequest},
+};
 use crate::{
     decision::{Action, SizedWorkload, routes},
     hardware::{Gpu, PerProfile, ProfileId},
@@ -12,7 +15,7 @@ use crate::{
         Reason,
         action::Mover,
         hours::HoursHeld,
-        plan::{Move, Plan, PlannedGpu, RequestChange},
+        plan::{LeftAsIs, Move, Plan, PlannedGpu, RequestChange},
         rounding::tidy,
         site::Offer,
     },
@@ -330,9 +333,17 @@ pub(crate) fn add_changes(plan: &mut Plan, workloads: &[PlannedWorkload], left_a
         changes.extend(change);
     }
     changes.sort_by(|a, b| b.gpu_hours.total_cmp(&a.gpu_hours));
+    // A plan that is for one model does not wait for the moves on another.
+    let other_models: HashSet<_> = plan
+        .gpus()
+        .filter(|card| card.left_as_is == Some(LeftAsIs::OtherModel))
+        .map(|card| &card.model)
+        .collect();
+    changes.retain(|change| !other_models.contains(&change.gpu));
     let by_mover = changes.iter().counts_by(|change| change.moved_by);
     plan.movers = by_mover.into_iter().collect();
     plan.request_changes = changes;
+    keep_slices_asked_for(plan, workloads, left_alone);
     if plan.gpus_changed > 0 {
         plan.rollout = rollout::waves(&plan.nodes, left_alone, &requests);
     }

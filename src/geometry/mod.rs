@@ -5,6 +5,7 @@
 //! Needs and queues go to an integer program (`packing`, `split`). A history goes to a hill climb over replays
 //! (`history`, `cuts`).
 
+mod asked_for;
 mod batches;
 pub(crate) mod changes;
 mod choice;

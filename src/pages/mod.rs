@@ -62,6 +62,8 @@ pub(crate) struct PageFrame<'a> {
     pub site: &'a Site,
     /// Why the targets file cannot be read. None if it can, or if there is none.
     pub fault_of_targets: Option<String>,
+    /// Why the latest listing of the site cannot be read. None if it can.
+    pub fault_of_listing: Option<String>,
     /// The filtered list that the reader came from, which its tab then leads to.
     pub back: Option<&'a str>,
 }
@@ -76,6 +78,7 @@ impl<'a> PageFrame<'a> {
             is_simulated: false,
             site,
             fault_of_targets: None,
+            fault_of_listing: None,
             back: None,
         }
     }
@@ -126,6 +129,24 @@ impl<'a> PageFrame<'a> {
         }
     }
 
+    /// Says which of the server's files could not be read since they changed. Only a fault's first line is shown.
+    fn unread_files(&self) -> Markup {
+        let first_line = |fault: &str| parts::name(fault.lines().next().unwrap_or_default());
+        html! {
+            @if let Some(fault) = &self.fault_of_listing {
+                p.banner.unread-listing {
+                    strong { "The new listing cannot be read." } " Until it is mended, the earlier one holds. " (first_line(fault))
+                }
+            }
+            @if let Some(fault) = &self.fault_of_targets {
+                p.banner.unread-targets {
+                    strong { "The targets file cannot be read." } " Until it is mended, the earlier targets hold, "
+                    "and the policy rewrites no request. " (first_line(fault))
+                }
+            }
+        }
+    }
+
     fn origin_of_site(&self) -> Markup {
         let origin = figures(&self.site.age().origin());
         html! {
@@ -158,12 +179,7 @@ impl<'a> PageFrame<'a> {
                     main {
                         @if self.is_simulated { p.banner { strong { "Simulated data." } " This node and its jobs are made up." } }
                         (self.doubts())
-                        @if let Some(fault) = &self.fault_of_targets {
-                            p.banner.unread-targets {
-                                strong { "The targets file cannot be read." } " Until it is mended, the earlier targets hold, "
-                                "and the policy rewrites no request. " (parts::name(fault))
-                            }
-                        }
+                        (self.unread_files())
                         (body)
                         (self.origin_of_site())
                     }

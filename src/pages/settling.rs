@@ -7,18 +7,24 @@ use maud::{Markup, html};
 
 use super::{
     PageParameters, ServerCommands, ShellFlag,
-    parts::{restart, sentence},
+    parts::{name, restart, sentence},
     text::prose,
 };
 use crate::{
     formats::SourceContext,
-    model::{Site, site::SettlingFlag},
+    model::{
+        Site,
+        display::show_some,
+        site::{Node, SettlingFlag},
+    },
     schedulers::site::models::whole_gpu_meant,
 };
 
 /// One thing that the listing leaves open, and what the operator has answered.
 struct Question<'a> {
     text: String,
+    /// The names of the nodes that have the devices.
+    nodes: String,
     /// None if no flag can settle it.
     flag: Option<&'a SettlingFlag>,
     /// None if nothing was typed. An error says why the answer cannot be right.
@@ -33,6 +39,20 @@ pub(crate) struct SettlingForm<'a> {
 
 fn parameter_of(flag: &SettlingFlag) -> String {
     format!("is:{}", flag.device_name)
+}
+
+fn nodes_asked_about(site: &Site, question: &str) -> String {
+    let has_it = |node: &&Node| {
+        site.offers_on(&node.name)
+            .any(|offer| offer.open_question().as_deref() == Some(question))
+    };
+    let names = site
+        .nodes()
+        .iter()
+        .filter(has_it)
+        .map(|node| &node.name)
+        .collect_vec();
+    show_some(names.into_iter(), ", ")
 }
 
 fn checked_answer(
@@ -72,7 +92,13 @@ impl<'a> SettlingForm<'a> {
             {
                 answer = Some(checked_answer(flag, meant.trim(), context));
             }
-            questions.push(Question { text, flag, answer });
+            let nodes = nodes_asked_about(site, &text);
+            questions.push(Question {
+                text,
+                nodes,
+                flag,
+                answer,
+            });
         }
         Self { questions, given }
     }
@@ -88,12 +114,12 @@ impl<'a> SettlingForm<'a> {
     }
 
     fn field(&self, number: usize, flag: &SettlingFlag, mistake: Option<&String>) -> Markup {
-        let name = parameter_of(flag);
+        let parameter = parameter_of(flag);
         let example = flag.choices.first().map_or("A100-80GB", String::as_str);
         html! {
             label.wide {
                 "They are"
-                input name=(name) value=[self.given.get(&name)] list={ "choices-" (number) } placeholder={ "e.g. " (example) }
+                input name=(parameter) value=[self.given.get(&parameter)] list={ "choices-" (number) } placeholder={ "e.g. " (example) }
                     aria-invalid=[mistake.map(|_| "true")] autofocus[mistake.is_some()];
                 @if let Some(mistake) = mistake { span.mistake role="alert" { (prose(&sentence(mistake))) } }
             }
@@ -111,7 +137,12 @@ impl<'a> SettlingForm<'a> {
         html! {
             form.questions action="site.html#answer" {
                 @for (number, question) in self.questions.iter().enumerate() {
-                    p { (prose(&question.text)) "." }
+                    p {
+                        (prose(&question.text)) ". " span.soft { "On " (name(&question.nodes)) "." }
+                        @if question.flag.is_some_and(|flag| flag.device_name.is_empty()) {
+                            " If these nodes differ, give each a GRES type or a feature that names its model instead."
+                        }
+                    }
                     @if let Some(flag) = question.flag {
                         (self.field(number, flag, question.answer.as_ref().and_then(|answer| answer.as_ref().err())))
                     }

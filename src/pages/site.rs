@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{
         Site,
-        display::{show_count, show_duration},
+        display::{show_count, show_duration, show_some},
     },
     report::site::{NO_LIMITS, ShownOffer, SiteReport, lacks_limits, limits_in_words},
 };
@@ -64,6 +64,12 @@ fn offers(report: &SiteReport) -> Markup {
         "Notes",
     ];
     html! { section.card { h2 { "Offers" } (table(&headings, report.offers.iter().map(offer_row))) } }
+}
+
+fn nodes_out_of_service(site: &Site) -> Markup {
+    let out = site.nodes().iter().filter(|node| node.is_out);
+    let names: Vec<_> = out.map(|node| &node.name).collect();
+    html! { @if !names.is_empty() { p { "These nodes take no jobs now: " (name(&show_some(names.into_iter(), ", "))) "." } } }
 }
 
 fn partitions(report: &SiteReport) -> Markup {
@@ -136,6 +142,7 @@ pub(crate) fn body(
         @if site.is_known() {
             (unsettled(site, form, remarks, commands))
             (offers(&report))
+            (nodes_out_of_service(site))
             (partitions(&report))
             (quotas(site))
         } @else {

@@ -37,6 +37,10 @@ fn from_slurm(commands: &ServerCommands, site: &Site) -> Markup {
                 p { "The server needs the nodes too, to advise only the slices that you have." }
                 (restart(commands, &[listing]))
             }
+            p {
+                "If the import cannot tell what a GRES type means, " a href="site.html" { "settle the site" }
+                " first. This page then prints the import with your answers."
+            }
         }
     }
 }
@@ -46,12 +50,10 @@ pub(crate) fn body(recording: &str, commands: &ServerCommands, site: &Site) -> M
     html! {
         h1 { "No runs yet" }
         p.banner role="status" { (prose(recording)) }
-        @if !commands.has_flag("prometheus") {
-            section.card {
-                h2 { "From a Prometheus that scrapes dcgm-exporter" }
-                p { "The server reads the last two weeks, and then keeps recording. End the command with your own Prometheus's address." }
-                (restart(commands, &[ShellFlag::new("prometheus", "http://prometheus:9090")]))
-            }
+        section.card {
+            h2 { "From " @if commands.has_flag("prometheus") { "another" } @else { "a" } " Prometheus that scrapes dcgm-exporter" }
+            p { "The server reads the last two weeks, and then keeps recording. End the command with your own Prometheus's address." }
+            (restart(commands, &[ShellFlag::new("prometheus", "http://prometheus:9090")]))
         }
         (from_slurm(commands, site))
         section.card {

@@ -39,7 +39,7 @@ impl Counted {
         match self {
             Self::WithAction => !is_kept,
             Self::AtRisk => advice.is_at_risk(),
-            Self::Unread => is_kept && advice.activity.is_none(),
+            Self::Unread => is_kept && advice.activity.is_none() && !decided.has_activity(),
             Self::OfUnknownProfile => advice.current_profile == UNKNOWN,
         }
     }

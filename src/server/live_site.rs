@@ -34,6 +34,8 @@ pub(crate) struct LiveSite {
     gpu: Option<String>,
     last: watch::Sender<Arc<Site>>,
     dates_last_read: Mutex<ListingDates>,
+    /// Why the latest listing could not be read. None if it could.
+    fault: watch::Sender<Option<String>>,
 }
 
 impl LiveSite {
@@ -48,12 +50,18 @@ impl LiveSite {
             gpu,
             last: watch::Sender::new(Arc::new(site)),
             dates_last_read: Mutex::new(dates),
+            fault: watch::Sender::default(),
         }
     }
 
     /// The site as it was last read or seen. [`current_site`] first looks whether it has changed.
     pub fn last(&self) -> Arc<Site> {
         self.last.borrow().clone()
+    }
+
+    /// Why the latest listing could not be read, so that an older one is in use. None if it could.
+    pub(super) fn fault(&self) -> Option<String> {
+        self.fault.borrow().clone()
     }
 
     /// Takes the nodes that telemetry shows as the site, unless a listing gives the site.
@@ -128,9 +136,15 @@ pub(super) async fn current_site(server: &Arc<Server>) -> Result<Arc<Site>, Refu
     if *dates_last_read != dates {
         let stored = server.store.listing().await?;
         let read_again = move |server: &Server| server.site.read_again(&server.advisor, stored);
-        if let Err(refusal) = server.compute(None, read_again).await {
-            tracing::warn!("the site stays as it was: {}", refusal.cause);
+        let fault = server
+            .compute(None, read_again)
+            .await
+            .err()
+            .map(|refusal| refusal.cause);
+        if let Some(cause) = &fault {
+            tracing::warn!("the site stays as it was: {cause}");
         }
+        server.site.fault.send_replace(fault);
         *dates_last_read = dates;
     }
     Ok(server.site.last())

@@ -126,6 +126,13 @@ impl DecidedWorkload {
         each.map(move |(holder, hours)| (self.name_of(holder, by), hours.under(&self.action)))
     }
 
+    /// Whether any of the workload's hours in the period has a reading of its activity, on whichever profile.
+    pub fn has_activity(&self) -> bool {
+        self.spans
+            .by_holder(self.period)
+            .any(|(_, hours)| hours.read > 0.0)
+    }
+
     /// The owner or the team that held most of the workload's hours. None if that one has no name.
     pub fn largest_holder(&self, by: By) -> Option<&str> {
         let mut held_by_name = BTreeMap::<&str, f64>::new();

@@ -428,3 +428,57 @@ fn a_whole_gpu_without_counters_is_room_beside_those_that_are_cut_on_demand() {
     let report = desk.json("recommend runs.csv --nodes site.txt");
     assert_eq!(find(&report, "ann/light")["ask_for"], "1g.10gb");
 }
+
+/// Nothing queues. `ed/tiny` can go to the slices of m1 today, and cutting a node for `ann/sweep` makes more such slices.
+fn desk_with_gpus_to_free() -> Desk {
+    let node = |name: &str, gres: &str, partition: &str| {
+        format!("NodeName={name} Gres=gpu:{gres} CPUTot=64 State=IDLE Partitions={partition}\n")
+    };
+    let mut site = ["g1", "g2", "g3", "g4", "g5"]
+        .map(|name| node(name, "a100:2", "gpu"))
+        .concat();
+    site += &node("m1", "a100_1g.10gb:7", "mig");
+    site += &["h1", "h2"].map(|name| node(name, "a30:1", "gpu")).concat();
+    site += "PartitionName=gpu Default=YES State=UP TotalNodes=7\nPartitionName=mig State=UP TotalNodes=1\n";
+    let mut runs = "workload,gpu,sm_active,memory_used_mib,profile,duration_s,scheduler,partition,submitted_at,started_at\n".to_string();
+    for day in 1..=3 {
+        let job =
+            |what: &str| format!("{what},full,3600,slurm,gpu,2026-03-0{day},2026-03-0{day}\n");
+        runs += &job("ann/sweep,A100-80GB,0.05,15000").repeat(6);
+        runs += &job("ed/tiny,A100-80GB,0.01,900");
+        runs += &job("bob/busy,A30,0.95,900");
+    }
+    let desk = Desk::new();
+    desk.write("site.txt", site).write("runs.csv", runs);
+    desk
+}
+
+const PLAN_TO_FREE: &str = "plan runs.csv --nodes site.txt --gpu-type a100=A100-80GB";
+
+#[test]
+fn a_gpu_is_needed_if_a_line_to_paste_leads_only_to_it() {
+    let plan = desk_with_gpus_to_free().json(PLAN_TO_FREE);
+    let find = |list: &str, key: &str, name: &str| {
+        let mut all = plan[list].as_array().unwrap().iter();
+        all.find(|entry| entry[key] == name).unwrap().clone()
+    };
+    let line = find("request_changes", "workload", "ed/tiny")["requests"][0]["text"].to_string();
+    assert!(line.contains("--partition=mig"), "{line}");
+    let gpu = &find("nodes", "name", "m1")["gpus"][0];
+    assert_eq!(gpu["not_needed"], false);
+    assert!(!gpu.to_string().contains("spare"), "{gpu}");
+    assert!(
+        plan["notes"].to_string().contains("keeps 1 GPU more"),
+        "{}",
+        plan["notes"]
+    );
+}
+
+#[test]
+fn a_plan_for_one_model_does_not_wait_for_the_moves_on_another() {
+    let plan = desk_with_gpus_to_free().json(&format!("{PLAN_TO_FREE} --gpu A30"));
+    assert_eq!(
+        plan["verdict"],
+        "No GPU needs to be cut, and you can free 1."
+    );
+}

@@ -101,9 +101,36 @@ fn is_size_of_a_part(word: &str, gpu: &Gpu) -> bool {
         .is_ok_and(|gib| 3 * u64::from(gib) < 2 * whole_gib)
 }
 
+/// Whether a type is a word of the site's own, such as `small`, on a node that shows signs of being cut: it has slices
+/// that are not named after that word, or as many such devices as GPUs full of the smallest slices would give.
+fn is_own_word_among_slices(
+    device: &ListedDevices,
+    on_node: &[ListedDevices],
+    gpu: &Gpu,
+    context: SourceContext,
+) -> bool {
+    const MOST_SLICES_OF_A_GPU: usize = 7;
+    let word = device.name.to_lowercase();
+    if word.is_empty() || !gpu.has_mig() {
+        return false;
+    }
+    let is_unrelated_slice = |other: &ListedDevices| {
+        DeviceName::parse(other.name, context).profile.is_some()
+            && !other.name.to_lowercase().contains(&word)
+    };
+    let may_be_cut =
+        on_node.iter().any(is_unrelated_slice) || device.count.is_multiple_of(MOST_SLICES_OF_A_GPU);
+    may_be_cut && context.catalog.could_mean(&word).is_empty()
+}
+
 /// Says why devices that seem to be whole GPUs may not be. None if nothing suggests that, if their name has a profile,
 /// or if the operator has declared their type.
-fn doubt_of_whole(device: &ListedDevices, gpu: &Gpu, context: SourceContext) -> Option<String> {
+fn doubt_of_whole(
+    device: &ListedDevices,
+    on_node: &[ListedDevices],
+    gpu: &Gpu,
+    context: SourceContext,
+) -> Option<String> {
     let is_declared = declared_as(device.name, context) != device.name;
     if is_declared || ProfileName::parse(device.name).is_some() {
         return None;
@@ -112,6 +139,8 @@ fn doubt_of_whole(device: &ListedDevices, gpu: &Gpu, context: SourceContext) -> 
         format!("no node has {} whole GPUs", device.count)
     } else if names_a_part(device.name, gpu) {
         "its name may mean a slice".into()
+    } else if is_own_word_among_slices(device, on_node, gpu, context) {
+        "its name gives no size, and its node may be cut".into()
     } else {
         return None;
     };
@@ -121,7 +150,7 @@ fn doubt_of_whole(device: &ListedDevices, gpu: &Gpu, context: SourceContext) -> 
         ));
     }
     Some(format!(
-        "{cause}; say which profile it is with --gpu-type {}={}:PROFILE",
+        "{cause}; say which profile it is with --gpu-type {}={}:PROFILE, or leave the profile out for a whole GPU",
         device.name, gpu.name
     ))
 }
@@ -161,7 +190,7 @@ impl<'a> DeviceResolver<'a> {
             .iter()
             .map(|device| {
                 let choices = self.choices(device, on_node, &hints);
-                settle(device, &choices, features, self.context)
+                settle(device, on_node, &choices, features, self.context)
             })
             .collect()
     }
@@ -284,6 +313,7 @@ fn allowed_by_hints<'a>(hints: &[PossibleModels<'a>]) -> PossibleModels<'a> {
 /// Gives devices their model and profile. What `choices` leaves open stays None, with a note that says what settles it.
 fn settle(
     device: &ListedDevices,
+    on_node: &[ListedDevices],
     choices: &[&Gpu],
     features: &[&str],
     context: SourceContext,
@@ -297,7 +327,7 @@ fn settle(
     };
     if let [gpu] = choices {
         devices.gpu = Some(gpu.name.to_string());
-        match settled_profile(device, &profile, gpu, context) {
+        match settled_profile(device, on_node, &profile, gpu, context) {
             Ok(profile) => {
                 devices.profile = Some(profile);
                 devices.note = clash_with_features(gpu, name.model, features, context);
@@ -325,11 +355,12 @@ fn settle(
 /// Returns the catalog's name for the profile of devices whose model is known, or a note on why that is not settled.
 fn settled_profile(
     device: &ListedDevices,
+    on_node: &[ListedDevices],
     profile: &str,
     gpu: &Gpu,
     context: SourceContext,
 ) -> Result<String, String> {
-    if let Some(doubt) = doubt_of_whole(device, gpu, context) {
+    if let Some(doubt) = doubt_of_whole(device, on_node, gpu, context) {
         return Err(doubt);
     }
     match gpu.resolve_profile(profile) {
@@ -407,6 +438,7 @@ fn flag_for_profile(name: &str, gpu: &Gpu) -> Option<Box<SettlingFlag>> {
         device_name: name.into(),
         choices: slices
             .map(|profile| format!("{}:{}", gpu.name, profile.name))
+            .chain([gpu.name.to_string()])
             .collect(),
     }))
 }

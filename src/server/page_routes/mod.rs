@@ -93,6 +93,7 @@ fn framed(
         is_simulated: server.is_simulated(),
         site: &server.site.last(),
         fault_of_targets: server.advisor.targets.fault(),
+        fault_of_listing: server.site.fault(),
         back,
     };
     (status, frame.around(&body))
@@ -152,6 +153,7 @@ pub(super) async fn not_found(
         is_simulated: server.is_simulated(),
         site: &server.site.last(),
         fault_of_targets: server.advisor.targets.fault(),
+        fault_of_listing: server.site.fault(),
         back: None,
     };
     let page = frame.around(&pages::problem("there is no page at this address"));

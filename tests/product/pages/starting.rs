@@ -220,3 +220,48 @@ fn the_sites_page_shows_quotas_and_takes_no_file_from_the_server() {
     assert_eq!(browser.texts("#listing li").len(), 2);
     assert!(!browser.text("#listing").contains("--nodes"));
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_listing_that_a_failed_command_emptied_shows_at_the_top_until_it_is_mended() {
+    let desk = Desk::new();
+    let server = serve_here(
+        desk.write("site.txt", UNCLEAR),
+        "--nodes site.txt --record-interval 50ms",
+    );
+    let browser = Browser::new(&desk);
+    for (listing, banners) in [("", 1), (UNCLEAR, 0)] {
+        desk.write("site.txt", listing);
+        crate::support::eventually("the server to read the file", || {
+            browser.open(&server, "/site.html");
+            (browser.texts(".unread-listing").len() == banners).then_some(())
+        });
+    }
+}
+
+#[test]
+fn a_sites_own_word_is_no_whole_gpu_on_a_node_that_may_be_cut() {
+    let open_questions = |gres: &str, flags: &str| {
+        let desk = Desk::new();
+        desk.write("site.txt", format!("NodeName=m1 Gres={gres} AvailableFeatures=a100-80gb CPUTot=8 State=IDLE Partitions=gpu\n"));
+        desk.json(&format!("site --nodes site.txt {flags}"))["site"]["unsettled"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!(
+        open_questions("gpu:small:3,gpu:nvidia_a100_3g.40gb:2", ""),
+        1
+    );
+    assert_eq!(open_questions("gpu:small:7", ""), 1);
+    assert_eq!(
+        open_questions("gpu:small:7", "--gpu-type small=A100-80GB"),
+        0
+    );
+    assert_eq!(open_questions("gpu:big:4", ""), 0);
+    assert_eq!(
+        open_questions("gpu:a100:3,gpu:nvidia_a100_3g.40gb:2", ""),
+        0
+    );
+    assert_eq!(open_questions("gpu:big:3,gpu:big_3g.40gb:2", ""), 0);
+}
