@@ -283,8 +283,11 @@ fn a_failure_withdraws_a_workload_until_it_is_cleared_or_succeeds_there() {
         scrape.has("migtune_policy_withdrawn_info", &["u/a", "failed"])
     });
     let (_, usage) = crate::report::page(&server, "/usage.html");
-    let failed_at = "2026-03-04T01:00:00Z";
-    assert!(usage.contains(failed_at), "{usage}");
+    let usage = crate::support::without_tags(&usage);
+    assert!(
+        usage.contains("failed on 1g.5gb, at 2026-03-04 01:00 UTC"),
+        "{usage}"
+    );
     assert_eq!(
         server.get("/policy?for=slurm&output=json").1["left_out"][0]["workload"],
         "u/a"

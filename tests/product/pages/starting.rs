@@ -243,7 +243,7 @@ fn a_listing_that_a_failed_command_emptied_shows_at_the_top_until_it_is_mended()
 fn a_sites_own_word_is_no_whole_gpu_on_a_node_that_may_be_cut() {
     let open_questions = |gres: &str, flags: &str| {
         let desk = Desk::new();
-        desk.write("site.txt", format!("NodeName=m1 Gres={gres} AvailableFeatures=a100-80gb CPUTot=8 State=IDLE Partitions=gpu\n"));
+        desk.write("site.txt", format!("NodeName=m1 Gres={gres} ActiveFeatures=a100-80gb CPUTot=8 State=IDLE Partitions=gpu\n"));
         desk.json(&format!("site --nodes site.txt {flags}"))["site"]["unsettled"]
             .as_array()
             .unwrap()
