@@ -69,8 +69,8 @@ impl Analysis {
         })
     }
 
-    /// Every workload, with the hours of `period`.
-    pub fn within(&self, period: Period) -> Cow<'_, [DecidedWorkload]> {
+    /// Every workload with its Action unchanged, and with only the hours that fall within `period`.
+    pub fn workloads_within(&self, period: Period) -> Cow<'_, [DecidedWorkload]> {
         if !period.has_limits() {
             return Cow::Borrowed(&self.decided_workloads);
         }
@@ -114,14 +114,6 @@ impl Analysis {
             sizings: Arc::new(sizings.cloned().collect()),
             ..self.clone()
         }
-    }
-
-    /// Every workload with its Action unchanged, and with only the hours that fall within `period`.
-    pub(super) fn workloads_within(&self, period: Period) -> Vec<DecidedWorkload> {
-        self.decided_workloads
-            .iter()
-            .map(|decided| decided.within(period))
-            .collect()
     }
 
     /// Whether the clock has reached a start or an end that lay in the future when this Analysis was made, so that a

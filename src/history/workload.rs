@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{NamedRuns, grouping::rename, named::ProfileSummary};
-use crate::model::{Run, display::show_time};
+use crate::model::{Run, display::show_time, workload::is_named_without_owner};
 
 /// The runs that are sized together. A clone shares them, and copies none.
 #[derive(Clone)]
@@ -161,11 +161,4 @@ fn has_job_id(run: &Run, id: &str) -> bool {
         return false;
     };
     own_id == id || run.job_alias.as_deref() == Some(id) || is_named_without_owner(own_id, id)
-}
-
-/// Whether `full_name` is `name` after a user's or a namespace's prefix.
-fn is_named_without_owner(full_name: &str, name: &str) -> bool {
-    full_name
-        .split_once('/')
-        .is_some_and(|(_, rest)| rest == name)
 }

@@ -185,10 +185,7 @@ impl JobName {
 
     /// The value for a run's `given_name`. None if the job has no name, or if its workload or its id repeats that name.
     pub fn given_name(&self) -> Option<&str> {
-        let repeats_it = |text: &str| {
-            text.split_once('/')
-                .is_some_and(|(_, name)| name == self.given)
-        };
+        let repeats_it = |text: &str| is_named_without_owner(text, &self.given);
         if self.given.is_empty() || repeats_it(&self.workload) || repeats_it(&self.id) {
             return None;
         }
@@ -219,6 +216,13 @@ impl JobName {
         }
         self
     }
+}
+
+/// Whether `full_name` is `name` after a user's or a namespace's prefix.
+pub(crate) fn is_named_without_owner(full_name: &str, name: &str) -> bool {
+    full_name
+        .split_once('/')
+        .is_some_and(|(_, rest)| rest == name)
 }
 
 #[cfg(test)]

@@ -40,11 +40,7 @@ pub(super) fn advice_in_words(text: &str, is_served: bool) -> Markup {
 
 fn name(decided: &DecidedWorkload, page: Option<ServedPage>) -> Markup {
     let advice = decided.advice();
-    let address = page.map(|page| {
-        page.given
-            .to_workload(page.address, &advice.workload, &advice.gpu)
-    });
-    linked_name(&advice.workload, address)
+    ServedPage::workload_link(page, &advice.workload, &advice.gpu)
 }
 
 /// A sentence of the lead, with its count linked to the rows that it counts.

@@ -3,7 +3,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::{parts::name, text::figures};
 use crate::{
@@ -91,13 +91,13 @@ fn node_drawing(plan: &Plan, node: &PlannedNode, advisor: &Advisor) -> Markup {
             span.heading {}
             @if plan.today_known { span.heading { "Now" } }
             span.heading { "Proposed" }
-            @for (_, alike) in &rows {
+            @for (cells, alike) in &rows {
                 @let alike = alike.collect_vec();
                 @match alike[..] {
                     [first, .., last] => strong.number { "GPUs " (first.index) "–" (last.index) },
                     _ => strong.number { "GPU " (alike[0].index) },
                 }
-                (cells_of(alike[0]))
+                (PreEscaped(cells))
             }
         }
     }
@@ -115,12 +115,12 @@ fn grouped<'a>(
         by_drawing.entry(drawing).or_default().push(node);
     }
     html! {
-        @for alike in by_drawing.values() {
+        @for (drawing, alike) in &by_drawing {
             div.alike {
                 h3 { (show_count(alike.len(), "node")) @if alike.len() > 1 { " alike" } }
                 // The nodes of a site that is not known are made up, and so are their names.
                 @if plan.today_known { p { (name(&alike.iter().map(|node| &node.name).join(", "))) } }
-                (node_drawing(plan, alike[0], advisor))
+                (PreEscaped(drawing))
             }
         }
     }

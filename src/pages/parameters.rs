@@ -4,7 +4,7 @@
 
 use maud::{Markup, html};
 
-use super::parts::{address, row_id};
+use super::parts::{address, linked_name, row_id};
 
 const ROWS_PER_PAGE: usize = 100;
 /// The id of a page's main list.
@@ -13,7 +13,7 @@ pub(super) const MAIN_LIST: &str = "list";
 const LISTS: [&str; 4] = ["./?", "usage.html?", "plan.html?", "policy.html?"];
 
 /// A page's query parameters, as names and values in the order in which they were given.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct PageParameters(pub Vec<(String, String)>);
 
 /// An empty `gpu` is left out, and the page then has every model.
@@ -176,5 +176,11 @@ impl ServedPage<'_> {
             Some(page) => page.given.page(list, all),
             None => (all, html! {}),
         }
+    }
+
+    /// A workload's name, as a link to the workload's own page. A file that stands alone has only the name.
+    pub fn workload_link(page: Option<Self>, workload: &str, gpu: &str) -> Markup {
+        let address = page.map(|page| page.given.to_workload(page.address, workload, gpu));
+        linked_name(workload, address)
     }
 }

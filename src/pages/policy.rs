@@ -6,14 +6,13 @@ use maud::{Markup, html};
 use super::{
     PageParameters,
     parameters::ServedPage,
-    parts::{PageRow, alert, cells, linked_name, minute, sentence, table, tile},
+    parts::{PageRow, alert, cells, minute, sentence, table, tile},
     text::{figures, prose},
 };
 use crate::{
     model::{
         Site,
         display::{show_count, show_number, show_wait},
-        period::minute_of,
         policy::Mode,
         renewal::Renewal,
     },
@@ -21,25 +20,13 @@ use crate::{
     usage::{UnderPolicy, Usage},
 };
 
-fn workload_link(workload: &str, gpu: &str, page: Option<ServedPage>) -> Markup {
-    linked_name(
-        workload,
-        page.map(|page| page.given.to_workload(page.address, workload, gpu)),
-    )
-}
-
 fn workload_row(row: &UnderPolicy, page: Option<ServedPage>) -> PageRow {
     let withdrawn = match &row.withdrawn {
         Some(run) if run.at.is_empty() => format!("{} on {}", run.cause, run.profile),
-        Some(run) => format!(
-            "{} on {}, at {} UTC",
-            run.cause,
-            run.profile,
-            minute_of(&run.at)
-        ),
+        Some(run) => format!("{} on {}, at {}", run.cause, run.profile, run.at),
         None => "no".into(),
     };
-    let mut all = vec![workload_link(&row.workload, &row.gpu, page)];
+    let mut all = vec![ServedPage::workload_link(page, &row.workload, &row.gpu)];
     all.extend(cells([
         row.gpu.clone(),
         show_count(row.runs_applied, "run"),
@@ -172,7 +159,7 @@ fn taken_back(status: &PolicyStatus, page: ServedPage) -> Markup {
     let (shown, pages) = page.given.page("taken_back", &status.taken_back);
     let rows = shown.iter().map(|row| {
         PageRow::plain(vec![
-            workload_link(&row.workload, &row.gpu, Some(page)),
+            ServedPage::workload_link(Some(page), &row.workload, &row.gpu),
             figures(&row.gpu),
             prose(&sentence(&row.why)),
         ])

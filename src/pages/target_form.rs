@@ -156,7 +156,7 @@ impl<'a> TargetForm<'a> {
     /// A link to this page without anything that was typed.
     fn way_out_of_try(&self) -> Markup {
         let untried = address("workload", self.given.pairs(&["workload", "gpu", "back"]));
-        html! { a.untried href=(untried) { "Back to the target in force" } }
+        html! { a href=(untried) { "Back to the target in force" } }
     }
 
     /// What to write into which file, so that the tried limits hold from now on.

@@ -147,13 +147,8 @@ fn groups(
 }
 
 fn move_row(moved: &CompletedMove, page: Option<ServedPage>) -> PageRow {
-    let address = page.map(|page| {
-        page.given
-            .to_workload(page.address, &moved.workload, &moved.gpu)
-    });
-    let mut row = vec![
-        html! { (linked_name(&moved.workload, address)) br; small { "on " (figures(&moved.gpu)) } },
-    ];
+    let link = ServedPage::workload_link(page, &moved.workload, &moved.gpu);
+    let mut row = vec![html! { (link) br; small { "on " (figures(&moved.gpu)) } }];
     row.extend(cells([
         format!("{} to {}", moved.from, moved.to),
         hours(Some(moved.saved_gpu_hours)),
@@ -308,12 +303,18 @@ pub(crate) fn body(
         address: PAGE,
         given,
     });
-    let overview = html! { (actions::list(all, page)) (tiles(usage)) (pictures(usage)) };
+    let overview = || html! { (actions::list(all, page)) (tiles(usage)) (pictures(usage)) };
     let table = main_table(usage, all, period, given);
     html! {
         h1 { "Usage" }
         (form(period, given))
-        @if usage.groups.is_empty() && period.is_filled() { (table) } @else if given.has_any() { (table) (overview) } @else { (overview) (table) }
+        @if usage.groups.is_empty() && period.is_filled() {
+            (table)
+        } @else if given.has_any() {
+            (table) (overview())
+        } @else {
+            (overview()) (table)
+        }
         (moves(usage, page))
         (policy::workloads(usage, page))
     }

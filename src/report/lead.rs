@@ -236,7 +236,7 @@ fn unknown_profiles(all: &[DecidedWorkload]) -> Option<LeadSentence> {
         return None;
     }
     Some(LeadSentence {
-workload: String::new(),
+        workload: String::new(),
         before: "The hours leave out ".into(),
         count: show_count(count, "workload"),
         after: " whose runs do not say which profile they had. On Slurm, list gres/gpu and each GRES type in \

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::nodes::{GKE_MODEL, GKE_PROFILE, POOLS, PRODUCT, WHOLE, resource};
 use crate::{
-    formats::rollout::comments,
+    formats::rollout::{comments, verdict},
     hardware::FULL,
     model::{
         display::show_count,
@@ -119,7 +119,7 @@ fn resource_of(node: &Node, ask: &str, profile: &str) -> String {
 
 /// Writes, as comments, the verdict, which nodes are left out, and which of `flavours` need a label of their own.
 fn heading<'a>(plan: &Plan, flavours: impl Iterator<Item = &'a Flavour>) -> String {
-    let mut lines = Vec::from_iter(crate::formats::rollout::verdict(plan));
+    let mut lines = Vec::from_iter(verdict(plan));
     let nodes = plan.site_after.nodes().iter();
     let left_out = nodes.filter(|node| !is_for_every_pod(node)).count();
     if left_out > 0 {

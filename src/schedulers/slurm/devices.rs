@@ -40,7 +40,7 @@ fn resolve_type(gres_type: &str, context: SourceContext) -> Result<ProfileOfMode
         Err(_) if name.model.is_empty() && !gres_type.is_empty() && clues.model.is_none() => {
             Err(format!(
                 "the type {gres_type:?} names no GPU model; say which it means with --gpu-type {gres_type}=MODEL, \
-             or give --gpu or a listing that settles it with --nodes"
+                 or give --gpu or a listing that settles it with --nodes"
             ))
         }
         Err(cause) if name.model.is_empty() => Err(format!(

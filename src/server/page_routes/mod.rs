@@ -25,6 +25,7 @@ use super::{
     turns::RequestCost,
 };
 use crate::{
+    model::Site,
     pages::{self, PageFrame, PageParameters, Tab, settling::SettlingForm},
     report::site::unlisted_types,
     usage::{By, Usage},
@@ -74,6 +75,20 @@ fn status_of_form(is_wrong: bool) -> StatusCode {
     }
 }
 
+/// The frame of a page that stands beside the others and belongs to no tab.
+fn frame_of<'a>(server: &Server, site: &'a Site, title: &'a str) -> PageFrame<'a> {
+    PageFrame {
+        title,
+        root: Some(""),
+        tab: Tab::None,
+        is_simulated: server.is_simulated(),
+        site,
+        fault_of_targets: server.advisor.targets.fault(),
+        fault_of_listing: server.site.fault(),
+        back: None,
+    }
+}
+
 /// Puts the title and the tabs around a page's body. A refusal becomes a page that gives its cause.
 fn framed(
     server: &Server,
@@ -86,15 +101,11 @@ fn framed(
         Ok(reply) => reply,
         Err(refusal) => (refusal.status, pages::problem(&refusal.cause)),
     };
+    let site = server.site.last();
     let frame = PageFrame {
-        title,
-        root: Some(""),
         tab,
-        is_simulated: server.is_simulated(),
-        site: &server.site.last(),
-        fault_of_targets: server.advisor.targets.fault(),
-        fault_of_listing: server.site.fault(),
         back,
+        ..frame_of(server, &site, title)
     };
     (status, frame.around(&body))
 }
@@ -146,15 +157,10 @@ pub(super) async fn not_found(
     // Links are relative, so that they hold behind a proxy's path prefix.
     let folders_deep = uri.path().matches('/').count().saturating_sub(1);
     let root = "../".repeat(folders_deep);
+    let site = server.site.last();
     let frame = PageFrame {
-        title: "Not found",
         root: Some(&root),
-        tab: Tab::None,
-        is_simulated: server.is_simulated(),
-        site: &server.site.last(),
-        fault_of_targets: server.advisor.targets.fault(),
-        fault_of_listing: server.site.fault(),
-        back: None,
+        ..frame_of(&server, &site, "Not found")
     };
     let page = frame.around(&pages::problem("there is no page at this address"));
     (StatusCode::NOT_FOUND, page).into_response()

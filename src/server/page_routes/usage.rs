@@ -30,7 +30,7 @@ pub(super) async fn page(State(server): ServerState, given: PageParameters) -> H
             return Ok(start);
         }
         let form = PeriodForm::read(&given);
-        let workloads = latest.within(form.period);
+        let workloads = latest.workloads_within(form.period);
         let usage = Usage::of(&workloads, grouping(&given)?);
         let body = pages::usage::body(&usage, &workloads, &form, &form.readable);
         Ok((status_of_form(form.is_wrong()), body))
@@ -44,7 +44,7 @@ pub(super) async fn download(
     given: PageParameters,
 ) -> Result<Response, Refusal> {
     let reply = server.answer(RequestCost::Light, move |_, latest| {
-        let workloads = latest.within(PeriodForm::checked(&given)?);
+        let workloads = latest.workloads_within(PeriodForm::checked(&given)?);
         let usage = Usage::of(&workloads, grouping(&given)?);
         let ListedGroups { mut groups, total } = ListedGroups::of(&usage, &workloads, &given);
         if !groups.is_empty() {
@@ -63,7 +63,7 @@ pub(super) async fn note(State(server): ServerState, given: PageParameters) -> H
         let plan = last_plan
             .as_ref()
             .and_then(|last| last.attempt.plan.as_ref().ok());
-        let workloads = latest.within(PeriodForm::checked(&asked)?);
+        let workloads = latest.workloads_within(PeriodForm::checked(&asked)?);
         let mut notes =
             note::to_owners(&workloads, plan, |owner| asked.get("owner") == Some(owner));
         let Some(note) = notes.pop() else {

@@ -22,7 +22,7 @@ pub(super) async fn list(State(server): ServerState, given: PageParameters) -> H
             .map(|text| search(latest, text))
             .transpose()?;
         let body = pages::overview::body(
-            &latest.within(form.period),
+            &latest.workloads_within(form.period),
             found.as_ref(),
             &form,
             &form.readable,
