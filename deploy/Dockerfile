@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t migtune:0.3.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t migtune:0.4.0 .
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock README.md ./
