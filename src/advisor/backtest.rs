@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Advisor, Query, WorkloadFilter, history_facts::HistoryFacts, sizing::sizing_options};
+use super::{
+    Advisor, Query, WorkloadFilter,
+    history_facts::HistoryFacts,
+    sizing::{gpu_at_site, sizing_options},
+};
 use crate::{
     error::Result,
     history::Workload,
-    model::Site,
+    model::{Run, Site},
     tuning::{self, SizingOptions, TrackRecord, Tuner, backtest::Backtest},
     usage::DecidedWorkload,
 };
@@ -29,11 +33,15 @@ pub(super) fn run(
     let shown = filter.apply(&analysis.decided_workloads);
     backtest.track_records = TrackRecord::by_model(shown.iter().map(DecidedWorkload::advice));
     for model in facts.models() {
-        let gpu = facts.measured_gpu(advisor, &analysis.site, model);
+        let gpu = gpu_at_site(advisor, &analysis.site, model);
         let tuner = Tuner::new(gpu, &advisor.prior);
         for workload in analysis.workloads.iter() {
             if workload.models().contains(model) && filter.shows(&workload.name, model) {
-                add_workload(&mut backtest, &tuner, workload, model, &options);
+                let mut runs = workload.runs();
+                runs.retain(|run| run.gpu == *model);
+                let limits = facts.stand_in_limits(workload, model, &tuner.gpu);
+                limits.fill_in(&mut runs);
+                add_workload(&mut backtest, &tuner, &runs, &options);
             }
         }
     }
@@ -42,15 +50,8 @@ pub(super) fn run(
 
 /// Adds to `backtest` the checks of one workload's runs on one GPU model. The runs of each setting, such as a batch
 /// size, are checked apart. Then all are used together to check the predictions for sharing a device.
-fn add_workload(
-    backtest: &mut Backtest,
-    tuner: &Tuner,
-    workload: &Workload,
-    model: &str,
-    options: &SizingOptions,
-) {
-    let all_runs = workload.runs();
-    let runs = all_runs.iter().filter(|run| run.gpu == model).collect_vec();
+fn add_workload(backtest: &mut Backtest, tuner: &Tuner, runs: &[Run], options: &SizingOptions) {
+    let runs = runs.iter().collect_vec();
     for runs_of_setting in tuning::by_setting(&runs).values() {
         backtest.add(tuner, runs_of_setting, options);
     }

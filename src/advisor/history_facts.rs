@@ -6,31 +6,33 @@ use std::collections::BTreeMap;
 
 use arcstr::ArcStr;
 
-use super::Advisor;
 use crate::{
     hardware::{Gpu, UNKNOWN},
     history::Workload,
-    model::{Site, site::TypesSeen},
+    model::{
+        power::{HighestDraws, StandInLimits},
+        site::TypesSeen,
+    },
 };
 
 /// What the whole history shows of the site's GPUs.
 pub(super) struct HistoryFacts {
-    /// Each GPU model that any run was on, with the most that a busy job has drawn there, if any has a power reading.
-    highest_draws_w: BTreeMap<ArcStr, Option<f64>>,
+    /// Each GPU model that any run was on, with the most that busy jobs have drawn there.
+    highest_draws: BTreeMap<ArcStr, HighestDraws>,
     pub gres_types: TypesSeen,
 }
 
 impl HistoryFacts {
     pub fn of(workloads: &[Workload]) -> Self {
         Self {
-            highest_draws_w: highest_draws_w(workloads),
+            highest_draws: highest_draws(workloads),
             gres_types: latest_gres_types(workloads),
         }
     }
 
     /// The GPU models that any run was on, by name. Runs on an unknown model add the name [`UNKNOWN`].
     pub fn models(&self) -> impl Iterator<Item = &ArcStr> {
-        self.highest_draws_w.keys()
+        self.highest_draws.keys()
     }
 
     /// Whether the runs were on several GPU models. An unknown model does not count as another one.
@@ -39,37 +41,21 @@ impl HistoryFacts {
         known_models.count() > 1
     }
 
-    /// Returns the catalog's GPU model, with the highest power draw that the history shows for it, or None for that if
-    /// no run has a reading. A model that the catalog lacks is taken to have no MIG.
-    ///
-    /// Where the catalog lacks a profile's memory, the site's listing gives it. If neither does, it stays unknown.
-    pub fn measured_gpu(&self, advisor: &Advisor, site: &Site, model: &str) -> Gpu {
-        let listed_mib = site.memory_figures();
-        let mut gpu = advisor
-            .gpu(model)
-            .with_memory(|profile| listed_mib.get(&(model.into(), profile.into())).copied());
-        gpu.highest_draw_w = self.highest_draws_w.get(model).copied().flatten();
-        gpu
+    /// The power limits to assume for a workload's runs on `gpu`, which the history calls `model`.
+    pub fn stand_in_limits(&self, workload: &Workload, model: &str, gpu: &Gpu) -> StandInLimits {
+        let on_model = workload.on_profiles().filter(|seen| seen.gpu == model);
+        self.highest_draws[model].stand_in_limits(gpu, on_model.map(|seen| &seen.highest_draws))
     }
 }
 
-/// The highest power draw on each GPU model. A model with no power reading is listed too, with None.
-fn highest_draws_w(workloads: &[Workload]) -> BTreeMap<ArcStr, Option<f64>> {
-    let mut by_model = BTreeMap::<&ArcStr, Option<f64>>::new();
+/// The highest power draws on each GPU model. A model with no power reading is listed too.
+fn highest_draws(workloads: &[Workload]) -> BTreeMap<ArcStr, HighestDraws> {
+    let mut by_model = BTreeMap::<ArcStr, HighestDraws>::new();
     for on_profile in workloads.iter().flat_map(Workload::on_profiles) {
-        let highest = by_model.entry(&on_profile.gpu).or_default();
-        let Some(draw_w) = on_profile.highest_draw_w else {
-            continue;
-        };
-        *highest = match *highest {
-            Some(so_far) => Some(so_far.max(draw_w)),
-            None => Some(draw_w),
-        };
+        let of_model = by_model.entry(on_profile.gpu.clone()).or_default();
+        of_model.add_all(&on_profile.highest_draws);
     }
     by_model
-        .into_iter()
-        .map(|(model, watts)| (model.clone(), watts))
-        .collect()
 }
 
 /// Slurm's GRES type of the latest job on each GPU model and profile. A profile whose runs name no type is left out.

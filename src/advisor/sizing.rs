@@ -23,6 +23,7 @@ use crate::{
     model::{
         Period, Run, Site, Target,
         period::{RECENT_MS, is_ahead},
+        power::StandInLimits,
     },
     tuning::{SizingOptions, TrackRecord, Tuner},
     usage::Spans,
@@ -37,6 +38,7 @@ pub(super) struct WorkloadSizing {
     pub sized: Arc<SizedWorkload>,
     pub spans: Arc<Spans>,
     workload: Workload,
+    stand_in_limits: Arc<StandInLimits>,
     options: Arc<SizingOptions>,
     targets: Arc<TargetRules>,
     /// The first start or end that was ahead of the clock when the workload was sized, if any was.
@@ -58,12 +60,14 @@ impl WorkloadSizing {
         &self,
         workload: &Workload,
         gpu: &Gpu,
+        stand_in_limits: &StandInLimits,
         options: &SizingOptions,
         now: i64,
     ) -> bool {
         self.workload.shares_runs_with(workload)
             && *self.options == *options
-            && has_same_measurements(&self.sized.gpu, gpu)
+            && has_same_memory(&self.sized.gpu, gpu)
+            && *self.stand_in_limits == *stand_in_limits
             && !self.has_expired(now)
     }
 
@@ -73,13 +77,23 @@ impl WorkloadSizing {
     }
 }
 
-/// Whether two copies of one GPU model agree on what the site and the history add to the catalog: power and memory.
+/// Whether two copies of one GPU model agree on what the site adds to the catalog, which is memory.
 ///
 /// An unknown figure agrees only with another unknown one.
-fn has_same_measurements(before: &Gpu, now: &Gpu) -> bool {
+fn has_same_memory(before: &Gpu, now: &Gpu) -> bool {
     let memory_before = before.profiles.iter().map(|profile| profile.memory_mib);
     let memory_now = now.profiles.iter().map(|profile| profile.memory_mib);
-    before.highest_draw_w == now.highest_draw_w && memory_before.eq(memory_now)
+    memory_before.eq(memory_now)
+}
+
+/// Returns the catalog's GPU model. A model that the catalog lacks is taken to have no MIG.
+///
+/// Where the catalog lacks a profile's memory, the site's listing gives it. If neither does, it stays unknown.
+pub(super) fn gpu_at_site(advisor: &Advisor, site: &Site, model: &str) -> Gpu {
+    let listed_mib = site.memory_figures();
+    advisor
+        .gpu(model)
+        .with_memory(|profile| listed_mib.get(&(model.into(), profile.into())).copied())
 }
 
 /// How the workloads on one GPU model are sized.
@@ -94,6 +108,7 @@ struct ModelSettings {
 pub(super) struct Sizer<'a> {
     targets: Arc<TargetRules>,
     shown: WorkloadSelector<'a>,
+    facts: &'a HistoryFacts,
     /// Has every GPU model that any run was on.
     settings_by_model: BTreeMap<ArcStr, ModelSettings>,
     now: i64,
@@ -108,7 +123,7 @@ impl<'a> Sizer<'a> {
         advisor: &'a Advisor,
         query: &'a Query,
         site: &Site,
-        facts: &HistoryFacts,
+        facts: &'a HistoryFacts,
         now: i64,
     ) -> Result<Self> {
         let options_of_shown = Arc::new(sizing_options(advisor, query, facts)?);
@@ -119,7 +134,7 @@ impl<'a> Sizer<'a> {
         )?);
         let mut settings_by_model = BTreeMap::new();
         for model in facts.models() {
-            let gpu = facts.measured_gpu(advisor, site, model);
+            let gpu = gpu_at_site(advisor, site, model);
             let settings = ModelSettings {
                 tuner: Tuner::new(gpu, &advisor.prior),
                 options_of_shown: options_of_shown.clone(),
@@ -130,6 +145,7 @@ impl<'a> Sizer<'a> {
         Ok(Self {
             targets: advisor.targets.rules(),
             shown: WorkloadSelector::new(query.workload.as_deref()),
+            facts,
             settings_by_model,
             now,
         })
@@ -207,14 +223,16 @@ impl<'a> Sizer<'a> {
         } else {
             &settings.options_of_others
         };
+        let gpu = &settings.tuner.gpu;
+        let limits = self.facts.stand_in_limits(workload, model, gpu);
         let key = (workload.name.as_str(), model);
         if let Ok(index) = earlier.binary_search_by_key(&key, WorkloadSizing::sort_key)
             && Arc::ptr_eq(&earlier[index].targets, &self.targets)
-            && earlier[index].still_holds(workload, &settings.tuner.gpu, options, self.now)
+            && earlier[index].still_holds(workload, gpu, &limits, options, self.now)
         {
             return earlier[index].clone();
         }
-        self.size(workload, &settings.tuner, model, options)
+        self.size(workload, &settings.tuner, model, limits, options)
     }
 
     /// Sizes a workload from its runs on one GPU model, against its entry in the targets file if it has one. Also sums
@@ -225,11 +243,13 @@ impl<'a> Sizer<'a> {
         workload: &Workload,
         tuner: &Tuner,
         model: &str,
+        stand_in_limits: StandInLimits,
         options: &Arc<SizingOptions>,
     ) -> WorkloadSizing {
         let mut runs = workload.runs();
         let last_stuck_without_mark_at = last_stuck_without_mark_at(&runs);
         runs.retain(|run| run.gpu == model && !run.is_stuck_without_mark());
+        stand_in_limits.fill_in(&mut runs);
         undate_runs_ahead(&mut runs, self.now);
         // Every pass over the runs is faster when those of one profile lie side by side.
         let runs = runs.iter().sorted_by_key(|run| &run.profile).collect_vec();
@@ -273,6 +293,7 @@ impl<'a> Sizer<'a> {
             sized: Arc::new(sized),
             spans: Arc::new(spans),
             workload: workload.clone(),
+            stand_in_limits: Arc::new(stand_in_limits),
             options: options.clone(),
             targets: self.targets.clone(),
             first_moment_ahead: first_moment_ahead(workload, self.now),

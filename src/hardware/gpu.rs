@@ -33,9 +33,6 @@ pub(crate) struct Gpu {
     pub sm_count: Option<u32>,
     pub memory_mib: Option<u32>,
     pub power_w: Option<PowerRange>,
-    /// The most that a busy job has drawn on this model at the site.
-    #[serde(skip)]
-    pub highest_draw_w: Option<f64>,
     #[serde(default)]
     pub profiles: Vec<Profile>,
     /// For each size, the first of its profiles.
@@ -57,7 +54,6 @@ impl Gpu {
             sm_count: None,
             memory_mib: None,
             power_w: None,
-            highest_draw_w: None,
             profiles: Vec::new(),
             first_of_size: Vec::new(),
         };

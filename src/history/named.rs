@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::site::GresTypeSeen,
-    model::{Period, Run, power::busy_draw},
+    model::{Period, Run, power::HighestDraws},
 };
 
 /// The runs that are stored under one name, packed, with their totals.
@@ -41,8 +41,7 @@ pub(crate) struct ProfileSummary {
     pub last_started_at: Option<i64>,
     /// The type of the latest run that names its GRES type. None if no run does.
     pub latest_type: Option<GresTypeSeen>,
-    /// The most power that a busy run drew. None if no run shows that.
-    pub highest_draw_w: Option<f64>,
+    pub highest_draws: HighestDraws,
 }
 
 impl ProfileSummary {
@@ -54,7 +53,7 @@ impl ProfileSummary {
             has_model: false,
             last_started_at: None,
             latest_type: None,
-            highest_draw_w: None,
+            highest_draws: HighestDraws::default(),
         }
     }
 
@@ -66,9 +65,7 @@ impl ProfileSummary {
         {
             self.last_started_at = Some(start);
         }
-        if let Some(draw) = busy_draw(run) {
-            self.highest_draw_w = Some(self.highest_draw_w.unwrap_or(draw).max(draw));
-        }
+        self.highest_draws.add_run(run);
         if let Some(gres_type) = &run.gres_type {
             self.note_gres_type(gres_type, run.started_at.unwrap_or(0));
         }

@@ -128,22 +128,6 @@ impl NeedReadings {
     }
 }
 
-/// Returns the power limit that a run was under: the one that it reports, or else the lower of the site's highest draw
-/// and the catalog's limit. None if the run reports none and either of those is unknown, or the draw is impossible for
-/// this model.
-fn power_limit_w(gpu: &Gpu, run: &Run) -> Option<f64> {
-    if let Some(reported) = run.power_limit_w.get() {
-        return Some(reported);
-    }
-    let range = gpu.power_w?;
-    let highest_draw = gpu.highest_draw_w?;
-    if !range.is_possible(highest_draw) {
-        return None;
-    }
-    // Where a model's boards differ, the job may have had the one with the lowest limit.
-    Some(highest_draw.min(range.limit_w()))
-}
-
 /// Returns a run's power draw, from 0 at idle to 1 at the limit. None unless the run was one process that had one whole
 /// GPU to itself, and has ended. Also None if the draw, the limit or the model's range is unknown, or the draw is
 /// impossible.
@@ -160,7 +144,7 @@ fn own_power(gpu: &Gpu, run: &Run) -> Option<f64> {
         return None;
     }
     let range = gpu.power_w?;
-    range.part(run.power_w.get()?, power_limit_w(gpu, run)?)
+    range.part(run.power_w.get()?, run.power_limit_w.get()?)
 }
 
 #[cfg(test)]
@@ -199,21 +183,15 @@ mod tests {
     }
 
     #[test]
-    fn power_is_held_against_the_reported_limit_or_else_the_sites_highest_draw() {
-        let power = |limit: &str, highest_draw_w: Option<f64>| {
-            let mut gpu = Gpu::clone(&A100.gpu);
-            gpu.highest_draw_w = highest_draw_w;
+    fn power_is_held_against_the_limit() {
+        let power = |limit: &str| {
             let table = format!("profile,power_w,power_limit_w; full,83,{limit}");
-            own_power(&gpu, &runs(&table)[0])
+            own_power(&A100.gpu, &runs(&table)[0])
         };
         // This model idles at 33 W, so 83 W is halfway to 133 W.
-        assert_eq!(power("133", None), Some(0.5));
-        assert_eq!(power("133", Some(233.0)), Some(0.5));
-        assert_eq!(power("", Some(133.0)), Some(0.5));
-
-        assert_eq!(power("", None), None);
-        assert_eq!(power("", Some(9999.0)), None);
-        assert_eq!(power("0", Some(133.0)), None);
+        assert_eq!(power("133"), Some(0.5));
+        assert_eq!(power(""), None);
+        assert_eq!(power("0"), None);
     }
 
     #[test]
