@@ -22,6 +22,8 @@ pub(crate) struct Renewal {
     pub applying: u32,
     /// What the policy warned of, and what went wrong in the renewal.
     pub warnings: Vec<String>,
+    /// Up to when renewals have sent the scheduler's jobs, in epoch milliseconds. 0 if none has sent any.
+    pub jobs_sent_until: i64,
 }
 
 impl Renewal {

@@ -67,9 +67,13 @@ impl ServerClient {
     }
 
     /// `route` may have a query.
-    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+    fn address_of(&self, route: &str) -> String {
         let base = self.url.as_str().trim_end_matches('/');
-        let request = self.http.request(method, format!("{base}/{route}"));
+        format!("{base}/{route}")
+    }
+
+    fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        let request = self.http.request(method, self.address_of(route));
         match &self.token {
             Some(token) => request.bearer_auth(token),
             None => request,
@@ -125,6 +129,25 @@ impl ServerClient {
             report: report.into(),
             text: reply.text().await.map_err(|e| self.failed(e))?,
         })
+    }
+
+    /// Up to when earlier renewals have sent Slurm's jobs, in epoch seconds. 0 if none has.
+    pub(super) async fn jobs_sent_until(&self) -> Result<i64> {
+        let reply = self
+            .send(self.request(Method::GET, "policy-status"))
+            .await?;
+        let status: Value = reply.json().await.map_err(|e| self.failed(e))?;
+        let mut renewals = status["renewals"].as_array().into_iter().flatten();
+        let last = renewals.find(|renewal| renewal["scheduler"] == "slurm");
+        let milliseconds = last.and_then(|renewal| renewal["jobs_sent_until"].as_i64());
+        Ok(milliseconds.unwrap_or(0) / 1000)
+    }
+
+    /// Whether the server answers a reader who has no token.
+    pub(super) async fn is_open_to_all(&self) -> Result<bool> {
+        let request = self.http.get(self.address_of("policy-status"));
+        let reply = request.send().await.map_err(|e| self.failed(e))?;
+        Ok(reply.status().is_success())
     }
 
     /// Tells the server what is installed, and the `fault` of the renewal if it had one.

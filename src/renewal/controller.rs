@@ -72,19 +72,14 @@ pub(super) struct Controller {
     pub uid: u32,
     pub enforces_associations: bool,
     calls_lua: bool,
+    hides_queue: bool,
 }
 
 impl Controller {
     pub async fn ask() -> Result<Self> {
         let config = run("scontrol", &["show", "config"]).await?;
-        let setting = |key: &str| {
-            let mut pairs = config.lines().filter_map(|line| line.split_once('='));
-            let (_, value) = pairs.find(|(name, _)| name.trim() == key)?;
-            Some(value.trim())
-        };
-        let lists = |key: &str, wanted: &str| {
-            setting(key).is_some_and(|list| list.split(',').any(|item| item == wanted))
-        };
+        let setting = |key: &str| values(&config, key).next();
+        let lists = |key: &str, wanted: &str| lists(&config, key, wanted);
         let lacks = |key: &str| Error::io("scontrol show config", format!("{key} cannot be read"));
         let slurm_conf = setting("SLURM_CONF").map(Path::new);
         Ok(Self {
@@ -104,7 +99,17 @@ impl Controller {
             enforces_associations: lists("AccountingStorageEnforce", "associations"),
             calls_lua: lists("JobSubmitPlugins", "lua")
                 || lists("JobSubmitPlugins", "job_submit/lua"),
+            hides_queue: lists("PrivateData", "jobs"),
         })
+    }
+
+    /// Whether `PrivateData`, in slurm.conf or in slurmdbd.conf, keeps users from seeing each other's jobs.
+    pub async fn hides_jobs(&self) -> Result<bool> {
+        if self.hides_queue {
+            return Ok(true);
+        }
+        let config = run("sacctmgr", &["show", "config"]).await?;
+        Ok(lists(&config, "PrivateData", "jobs"))
     }
 
     /// Before 23.02, a pending job that is given another GRES type keeps its old one too, and can never start.
@@ -122,6 +127,19 @@ impl Controller {
             "JobSubmitPlugins lacks lua, so Slurm does not call the module at submission",
         )
     }
+}
+
+/// The values of `key` in what `show config` prints. sacctmgr prints some keys twice: for slurm.conf and slurmdbd.conf.
+fn values<'a>(config: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
+    let pairs = config.lines().filter_map(|line| line.split_once('='));
+    pairs
+        .filter(move |(name, _)| name.trim() == key)
+        .map(|(_, value)| value.trim())
+}
+
+/// Whether a setting that is a list with commas has the item `wanted`.
+fn lists(config: &str, key: &str, wanted: &str) -> bool {
+    values(config, key).any(|list| list.split(',').any(|item| item == wanted))
 }
 
 /// Reads `24.11.5`.

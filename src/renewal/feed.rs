@@ -1,6 +1,9 @@
 //! Tells the server of the site and of its jobs, as Slurm prints them. It does not know what the server makes of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -139,13 +142,25 @@ fn in_tables(rows: Vec<String>, most_bytes: usize) -> Vec<String> {
     tables
 }
 
-/// Sends the last day's jobs. `jobs` are those that the controller remembers.
-pub(super) async fn send_jobs(server: &ServerClient, jobs: &[QueuedJob]) -> Result<()> {
+/// Writes a moment as its distance from now, which is the same in every time zone.
+fn for_sacct(moment_s: i64) -> String {
+    format!("now{:+}", moment_s - chrono::Utc::now().timestamp())
+}
+
+/// Sends the jobs of one span of time, given in epoch seconds. `jobs` are those that the controller remembers.
+pub(super) async fn send_jobs(
+    server: &ServerClient,
+    jobs: &[QueuedJob],
+    span: &Range<i64>,
+) -> Result<()> {
     let separator = FieldSeparator::random()?;
     let arguments = [
         "--allusers",
         "--duplicates",
-        "--starttime=now-1days",
+        "--starttime",
+        &for_sacct(span.start),
+        "--endtime",
+        &for_sacct(span.end),
         "--parsable",
         "--delimiter",
         &separator.0,

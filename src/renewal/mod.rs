@@ -2,6 +2,7 @@
 //!
 //! Only this folder runs Slurm's commands. It decides nothing about a workload: the module says what each job may have.
 
+mod backlog;
 mod choice;
 mod client;
 mod controller;
@@ -19,11 +20,12 @@ mod tests;
 mod update;
 mod zero_limits;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Instant};
 
 pub(crate) use client::ServerClient;
 use controller::Controller;
 use module::Module;
+use queue::QueuedJob;
 
 use crate::{
     error::{Error, Result},
@@ -150,12 +152,38 @@ impl RenewalRun<'_> {
         moved
     }
 
-    async fn feed(&self) -> Result<()> {
+    /// Fails if Slurm hides users' jobs from each other, and the server would show them to all.
+    async fn check_privacy(&self) -> Result<()> {
+        if self.controller.hides_jobs().await? && self.server.is_open_to_all().await? {
+            let cause = "Slurm hides users' jobs, but the server shows them to anyone. \
+                         Give the server MIGTUNE_PRIVATE=true, and restart it";
+            return Err(Error::io("PrivateData", cause));
+        }
+        Ok(())
+    }
+
+    /// Sends every job that the server may lack, and keeps `sent_until` at how far that has come.
+    async fn send_backlog(&self, jobs: &[QueuedJob], sent_until: &mut Option<i64>) -> Result<()> {
+        let started = Instant::now();
+        let last_time = self.server.jobs_sent_until().await?;
+        for batch in backlog::batches(last_time, chrono::Utc::now().timestamp()) {
+            if sent_until.is_some() && started.elapsed() > backlog::LONGEST_CATCH_UP {
+                let cause = "there are more jobs than one renewal can send, so the next will go on";
+                return Err(Error::io("sacct", cause));
+            }
+            feed::send_jobs(self.server, jobs, &batch.span).await?;
+            *sent_until = Some(batch.completes_until);
+        }
+        Ok(())
+    }
+
+    async fn feed(&self, sent_until: &mut Option<i64>) -> Result<()> {
+        self.check_privacy().await?;
         let moves_pending_jobs =
             self.settings.mode == Mode::Apply && self.controller.can_change_gpu_types();
         let jobs = queue::all(&self.controller).await?;
         feed::send_site(self.server, &self.controller, moves_pending_jobs).await?;
-        feed::send_jobs(self.server, &jobs).await?;
+        self.send_backlog(&jobs, sent_until).await?;
         if !moves_pending_jobs {
             feed::send_pending_jobs(self.server, &jobs).await?;
         }
@@ -166,12 +194,13 @@ impl RenewalRun<'_> {
     /// get their first requests back. They also do if no module can be fetched. The last one then stays until it
     /// expires, unless the mode is `advise`: that module may be one that applies.
     async fn feed_install_and_move(&self) -> Result<()> {
-        let fed = self.feed().await;
+        let mut sent_until = None;
+        let fed = self.feed(&mut sent_until).await;
         let mode = match &fed {
             Ok(()) => self.settings.mode,
             Err(_) => Mode::Advise,
         };
-        let (module, report) = match self.fetch(mode).await {
+        let (module, mut report) = match self.fetch(mode).await {
             Ok(fetched) => fetched,
             Err(fault) => {
                 if self.settings.mode == Mode::Advise {
@@ -195,6 +224,9 @@ impl RenewalRun<'_> {
         if let Some(why) = self.controller.why_module_is_unused() {
             tracing::warn!("{why}");
             fault.get_or_insert(why.into());
+        }
+        if let Some(moment) = sent_until {
+            report += &format!("&jobs_sent_until={moment}");
         }
         let reported = self.server.report(&report, fault.as_deref()).await;
         outcome.and(reported)

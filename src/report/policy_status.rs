@@ -222,6 +222,7 @@ mod tests {
                 expires_at,
                 applying,
                 warnings: Vec::new(),
+                jobs_sent_until: 0,
             };
             status(&[], Some(renewal)).is_in_force
         };

@@ -53,6 +53,9 @@ pub(super) struct RenewalParameters {
     /// What went wrong in the renewal
     #[arg(long)]
     fault: Option<String>,
+    /// Up to when the scheduler's jobs have been sent, in epoch seconds [default: as last reported]
+    #[arg(long)]
+    jobs_sent_until: Option<i64>,
 }
 
 /// Returns the query with which a renewal reports that it has installed `policy`.
@@ -82,6 +85,16 @@ pub(super) async fn add_renewal(State(server): ServerState, raw: RawQuery) -> Js
         .warnings
         .iter()
         .flat_map(|all| all.split(BETWEEN_WARNINGS));
+    let jobs_sent_until = match reported.jobs_sent_until {
+        Some(seconds) => seconds.saturating_mul(1000),
+        None => {
+            let renewals = server.store.renewals().await?;
+            let last = renewals
+                .iter()
+                .find(|renewal| renewal.scheduler == reported.scheduler);
+            last.map_or(0, |renewal| renewal.jobs_sent_until)
+        }
+    };
     let renewal = Renewal {
         scheduler: reported.scheduler,
         mode: reported.mode,
@@ -89,6 +102,7 @@ pub(super) async fn add_renewal(State(server): ServerState, raw: RawQuery) -> Js
         expires_at: reported.expires_at.saturating_mul(1000),
         applying: reported.applying,
         warnings: warnings.map(String::from).chain(reported.fault).collect(),
+        jobs_sent_until,
     };
     server.store.add_renewal(renewal.clone()).await?;
     Ok(Json(renewal))

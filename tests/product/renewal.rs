@@ -55,7 +55,6 @@ fn on_site(desk: &Desk, whole_gpus: usize, slices: &[(&str, usize)], script: &st
         first = last + 1;
     }
     let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
-    let calling = calling.replace("/etc/slurm", &desk.path("").display().to_string());
     desk.write("gres.conf", gres_conf)
         .write("job_submit.lua", calling);
     // The nodes without GPUs take the listing past 64 KiB.

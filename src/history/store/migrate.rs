@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{history::grouping::restore_own_name, model::run::BY_EVIDENCE};
 
-const MIGRATIONS: [&str; 9] = [
+const MIGRATIONS: [&str; 10] = [
     include_str!("../../../migrations/0001_runs.sql"),
     include_str!("../../../migrations/0002_kinds.sql"),
     include_str!("../../../migrations/0003_llm_servers.sql"),
@@ -22,6 +22,7 @@ const MIGRATIONS: [&str; 9] = [
     include_str!("../../../migrations/0007_policy_state.sql"),
     include_str!("../../../migrations/0008_devices.sql"),
     include_str!("../../../migrations/0009_given_name.sql"),
+    include_str!("../../../migrations/0010_jobs_sent_until.sql"),
 ];
 /// Today's format, which is the number of its last migration.
 const FORMAT: i64 = MIGRATIONS.len() as i64;

@@ -9,7 +9,8 @@ use crate::model::{
 
 /// The last renewal of each scheduler.
 pub(super) fn renewals(sql: &mut SqlConnection) -> SqlResult<Vec<Renewal>> {
-    let select = "SELECT scheduler, mode, renewed_at, expires_at, applying, warnings FROM renewals ORDER BY scheduler";
+    let select = "SELECT scheduler, mode, renewed_at, expires_at, applying, warnings, jobs_sent_until \
+        FROM renewals ORDER BY scheduler";
     sql.all(select, &[], |row| {
         Ok(Renewal {
             scheduler: row.text(0)?.into(),
@@ -18,6 +19,7 @@ pub(super) fn renewals(sql: &mut SqlConnection) -> SqlResult<Vec<Renewal>> {
             expires_at: row.integer(3)?,
             applying: row.integer(4)? as u32,
             warnings: row.text(5)?.lines().map(String::from).collect(),
+            jobs_sent_until: row.integer(6)?,
         })
     })
 }
@@ -29,8 +31,8 @@ pub(super) fn add_renewal(sql: &mut SqlConnection, renewal: &Renewal) -> SqlResu
         "DELETE FROM renewals WHERE scheduler = ?",
         &[scheduler.into()],
     )?;
-    let insert = "INSERT INTO renewals (scheduler, mode, renewed_at, expires_at, applying, warnings) \
-        VALUES (?, ?, ?, ?, ?, ?)";
+    let insert = "INSERT INTO renewals (scheduler, mode, renewed_at, expires_at, applying, warnings, jobs_sent_until) \
+        VALUES (?, ?, ?, ?, ?, ?, ?)";
     let warnings = renewal.warnings.join("\n");
     sql.execute(
         insert,
@@ -41,6 +43,7 @@ pub(super) fn add_renewal(sql: &mut SqlConnection, renewal: &Renewal) -> SqlResu
             renewal.expires_at.into(),
             i64::from(renewal.applying).into(),
             warnings.as_str().into(),
+            renewal.jobs_sent_until.into(),
         ],
     )
 }
