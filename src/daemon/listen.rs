@@ -130,6 +130,10 @@ pub(crate) async fn listen(
     let bound_to = listener.local_addr().map_err(cannot_listen)?;
     let scheme = if acceptor.is_some() { "https" } else { "http" };
     tracing::info!("listening on {scheme}://{bound_to}");
+    // `systemctl start` waits for this, and so do the units that come after. Outside systemd it does nothing.
+    if let Err(fault) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        tracing::warn!("cannot tell systemd that the port is open: {fault}");
+    }
 
     let stop = watch::Sender::new(());
     // The listener is dropped with the loop, so no new client gets in after the signal.

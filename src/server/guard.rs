@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
 use super::{Server, limits::RequestLimits, refusal::Refusal};
@@ -30,18 +31,23 @@ pub(crate) struct Guard {
     limits: RequestLimits,
 }
 
-/// The token in a request's `Authorization: Bearer` header. None if there is no such header, or it is not text.
-fn bearer_token(request: &Request) -> Option<&str> {
+/// The token in a request's `Authorization` header: a bearer token, or the password that a browser asked its user for.
+fn offered_token(request: &Request) -> Option<String> {
     let value = request
         .headers()
         .get(header::AUTHORIZATION)?
         .to_str()
         .ok()?;
-    let (scheme, token) = value.split_once(' ')?;
-    if !scheme.eq_ignore_ascii_case("bearer") {
-        return None;
+    let (scheme, credentials) = value.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(credentials.trim().into()),
+        "basic" => {
+            let pair = BASE64_STANDARD.decode(credentials.trim()).ok()?;
+            let (_any_user, password) = str::from_utf8(&pair).ok()?.split_once(':')?;
+            Some(password.into())
+        }
+        _ => None,
     }
-    Some(token.trim())
 }
 
 fn read_token(file: &Path) -> Result<String> {
@@ -75,9 +81,9 @@ impl Guard {
         let Some(token) = &self.token else {
             return Err(Refusal::new(StatusCode::FORBIDDEN, WRITES_ARE_OFF));
         };
-        let offered = bearer_token(request).unwrap_or("");
+        let offered = offered_token(request).unwrap_or_default();
         if !bool::from(token.as_bytes().ct_eq(offered.as_bytes())) {
-            let cause = "this needs the header `Authorization: Bearer TOKEN`";
+            let cause = "this needs the header `Authorization: Bearer TOKEN`, or in a browser the token as the password";
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, cause));
         }
         Ok(())

@@ -59,6 +59,9 @@ impl IntoResponse for Refusal {
         match self.status {
             StatusCode::UNAUTHORIZED => {
                 headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                // A browser knows only this scheme, and asks its user for the password.
+                let basic = HeaderValue::from_static("Basic realm=\"migtune\"");
+                headers.append(header::WWW_AUTHENTICATE, basic);
             }
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));

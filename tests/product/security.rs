@@ -40,6 +40,8 @@ fn a_token_guards_writes_and_with_private_reads_too() {
             [read, read, read, 200]
         );
         assert_eq!(status(get("/recommend").bearer_auth(TOKEN)), 200);
+        let as_a_browser = |password| status(get("/").basic_auth("anyone", Some(password)));
+        assert_eq!([TOKEN, "a-guess"].map(as_a_browser), [200, read]);
         assert!(!server.log().contains(TOKEN));
     }
 }
