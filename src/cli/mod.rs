@@ -84,7 +84,6 @@ enum Command {
     /// Learn curve shapes from measurements, for --prior
     FitPrior(fit_prior::FitPriorArguments),
     /// For the chart: read {"advice": …, "pods": …}, and print the stuck pods that may be deleted
-    #[command(hide = true)]
     StuckPods,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

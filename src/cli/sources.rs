@@ -24,7 +24,7 @@ use crate::{
 /// The sources of runs other than a history: files and Prometheus.
 #[derive(Args)]
 pub(super) struct OutsideSources {
-    /// Runs as CSV or JSON, or the output of sacct, condor_history, nvidia-smi --query-gpu or a serving benchmark. `-` is standard input
+    /// Runs as CSV or JSON, or the output of sacct (--parsable2 or --json), condor_history -json, nvidia-smi --query-gpu or a serving benchmark. `-` is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

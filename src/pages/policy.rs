@@ -148,7 +148,7 @@ fn how_to_turn_on(site: &Site) -> Markup {
                 a href={ "policy?for=" (scheduler) "&mode=apply&output=json" } { "See what it would do" } ", as JSON."
             }
             ul {
-                li { (prose("On Slurm, install `migtune-policy.timer` as docs/start-slurm.md shows, and set `MIGTUNE_MODE=apply` in `/etc/migtune/policy.env`.")) }
+                li { (prose("On Slurm, enable `migtune-policy.timer` as docs/start-slurm.md shows, and set `MIGTUNE_MODE=apply` in `/etc/migtune/policy.env`.")) }
                 li { (prose("On Kubernetes, upgrade the chart with `--reuse-values --set policy.enabled=true,policy.mode=apply`.")) }
             }
         }

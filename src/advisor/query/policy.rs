@@ -40,7 +40,7 @@ pub(crate) struct PolicyQuery {
     /// How long the policy applies unless it is renewed
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = units::time_span)]
     pub valid_for: f64,
-    /// Kubernetes: where the ConfigMap is kept
+    /// Kubernetes: the namespace in which the advice is kept
     #[arg(long, value_name = "NAME", default_value = "migtune", value_parser = parse_unquoted_name)]
     pub namespace: String,
     /// Kubernetes: the API version of MutatingAdmissionPolicy, v1 from 1.36 on

@@ -7,7 +7,7 @@ use crate::formats::BenchmarkSetup;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Benchmark files")]
 pub(crate) struct BenchmarkFlags {
-    /// The profile that a perf_analyzer or vLLM benchmark ran on
+    /// The profile that a benchmark ran on
     #[arg(long, value_name = "PROFILE")]
     profile: Option<String>,
     /// The workload that a benchmark or an nvidia-smi log is of [default: vLLM's model, or the file's name]
@@ -16,7 +16,7 @@ pub(crate) struct BenchmarkFlags {
     /// The latency to use: p50, p90, p95, p99 or mean [default: p95]
     #[arg(long, value_name = "STATISTIC", value_parser = ["p50", "p90", "p95", "p99", "mean"], hide_possible_values = true)]
     latency: Option<String>,
-    /// Use vLLM's time to the first token, not to the end of the request
+    /// Use an LLM benchmark's time to the first token, not to the end of the request
     #[arg(long)]
     first_token: bool,
     /// The batch size of each of perf_analyzer's requests (its -b) [default: 1]

@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Args, Clone)]
 pub(crate) struct NodesFlag {
-    /// What scontrol or kubectl prints of the nodes, or migtune's own list. May be repeated [default: the history's listing, or what --prometheus shows]
+    /// What scontrol (with or without --json), sinfo --json or kubectl prints of the nodes, or migtune's own list. May be repeated [default: the history's listing, or what --prometheus shows]
     #[arg(long, value_name = "FILE", env = "MIGTUNE_NODES")]
     pub nodes: Vec<PathBuf>,
 }
