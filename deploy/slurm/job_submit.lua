@@ -1,6 +1,6 @@
 -- A site that has its own job_submit.lua adds the two lines that name migtune.
--- Neither a missing nor a broken module can refuse a job.
-local _, migtune = pcall(dofile, "/etc/slurm/migtune.lua")
+-- `migtune renew` puts the module beside this file. Neither a missing nor a broken module can refuse a job.
+local _, migtune = pcall(dofile, (debug.getinfo(1, "S").source:match("^@(.*/)") or "") .. "migtune.lua")
 
 ---@param job_desc table
 ---@param part_list table

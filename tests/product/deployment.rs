@@ -140,8 +140,7 @@ fn systemd_accepts_the_units() {
         let text = std::fs::read_to_string(repository(&format!("deploy/systemd/{unit}"))).unwrap();
         desk.write(
             unit,
-            text.replace("/usr/local/bin/migtune", BINARY)
-                .replace("/usr/local/bin/", &repository("deploy/slurm/")),
+            text.replace("ExecStart=migtune", &format!("ExecStart={BINARY}")),
         );
         assert_eq!(
             desk.run(&format!("sh -c 'systemd-analyze verify ./{unit} 2>&1'")),

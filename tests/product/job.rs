@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     slurm::{documented_sacct, in_cluster},
-    support::{BINARY, Desk, repository},
+    support::{BINARY, Desk, Server, eventually, repository},
 };
 
 const HEADER: &str = "JobIDRaw|JobID|User|Account|State|Submit|Start|ElapsedRaw|Timelimit|NodeList|Partition|AllocTRES|TRESUsageInMax|AdminComment|Comment|JobName\n";
@@ -191,6 +191,23 @@ fn slurms_mail_at_the_end_of_a_gpu_task_has_the_report() {
         lines[2].starts_with("Job 2_5 (root/fit) held 1 x A30"),
         "{mails}"
     );
+}
+
+#[test]
+fn a_mail_that_is_waiting_goes_out_when_slurm_is_stopped() {
+    let desk = Desk::new();
+    let hook = std::fs::read_to_string(repository("deploy/slurm/mail-with-job-report")).unwrap();
+    let settings = "MAIL_PROGRAM=send\n\
+                    send() { echo \"$2 to $3\" > sent; }\n\
+                    migtune() { :; }\n\
+                    sleep() { touch waiting; exec sleep \"$1\"; }\n";
+    desk.write("hook", hook.replace("/etc/migtune/mail.env", "./mail.env"))
+        .write("mail.env", settings);
+    let command = "env SLURM_JOB_ID=7 SLURM_JOB_USER=ann bash hook --after-renewal -s Ended ann";
+    let mut waiting = Server::spawn(desk.program(command), String::new());
+    eventually("the wait", || desk.path("waiting").exists().then_some(()));
+    assert_eq!(waiting.stop(rustix::process::Signal::TERM), Some(0));
+    assert_eq!(desk.read("sent"), "Ended to ann\n");
 }
 
 #[test]

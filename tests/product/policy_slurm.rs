@@ -13,14 +13,7 @@ const ODD_NAME: &str = r#"a"]]'\ %s --[[x"#;
 fn with_policy(desk: &Desk, script: &str) -> String {
     let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
     let devices = desk.path("gpu").display().to_string();
-    desk.write(
-        "job_submit.lua",
-        calling.replace(
-            "/etc/slurm/migtune.lua",
-            &desk.path("migtune.lua").display().to_string(),
-        ),
-    )
-    .write(
+    desk.write("job_submit.lua", calling).write(
         "gres.conf",
         format!("Name=gpu Type=1g.5gb File={devices}0\nName=gpu Type=a100 File={devices}[1-2]\n"),
     );

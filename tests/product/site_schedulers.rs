@@ -95,10 +95,8 @@ fn on_slurm(release: Release, script: &str) -> (Desk, String) {
         );
     }
     let calling = std::fs::read_to_string(repository("deploy/slurm/job_submit.lua")).unwrap();
-    desk.write("gres.conf", gres.concat()).write(
-        "job_submit.lua",
-        calling.replace("/etc/slurm", &desk.path("").display().to_string()),
-    );
+    desk.write("gres.conf", gres.concat())
+        .write("job_submit.lua", calling);
     let start = format!(
         r#"
         for n in 1 2 3; do mknod gpu$n c 1 3; done
