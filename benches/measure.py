@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-MIGTUNE = str(ROOT / "target/release/migtune")
+MIGTUNE = os.environ.get("MIGTUNE_BINARY", str(ROOT / "target/release/migtune"))
 REPEATS = 3
 TOKEN = "the-token-of-a-benchmark"
 

@@ -20,6 +20,7 @@ mod nvidia_smi_log;
 mod one_analysis;
 mod one_decision;
 mod one_run;
+mod packages;
 mod pages;
 mod plan;
 mod plan_history;
