@@ -1,15 +1,15 @@
 //! Follows each guide from its first step to its last, with the commands taken from its text. The steps' scripts are
 //! support/guide_*.sh. They run in namespaces of their own, so nothing is installed on this machine.
 //!
+//! The guides for Slurm and for one node run under real systemd, from the .deb that `packaging/build` has made.
+//!
 //! These commands cannot run here, and have stand-ins:
-//! - `cargo install` and `docker build`, which take minutes. The binary under test takes the place of their result.
-//! - `sudo` and `systemctl`, since no systemd is running. A unit's commands are run with its variables.
+//! - `docker build`. The binary under test takes the place of its result.
 //! - The `port-forward` to Prometheus, which is not a pod here.
 //! - `nvidia-smi` and `python embed.py`, which need a real GPU.
 
 use crate::{
     deployment::definition,
-    slurm::in_cluster,
     support::{BINARY, Desk, node::Node, repository},
 };
 
@@ -35,31 +35,50 @@ fn assert_followed(printed: &str, expected: &[&str]) {
     );
 }
 
+/// What one of the scripts prints on a freshly booted machine, which has the stub of NVML at hand.
+fn under_systemd(name: &str) -> String {
+    Node::new("").run(&format!("bash {} {}", script("systemd"), script(name)))
+}
+
 #[test]
-#[ignore = "needs root, Slurm, munge, MariaDB, Lua, curl and condor_history"]
-fn the_slurm_guide_advises_applies_and_turns_off() {
-    let desk = Desk::new();
-    let devices = desk.path("gpu").display().to_string();
-    desk.write(
-        "gres.conf",
-        format!("Name=gpu Type=a100 File={devices}0\nName=gpu Type=1g.10gb File={devices}[1-7]\n"),
-    );
-    let nodes = "GresTypes=gpu\nAccountingStorageTRES=gres/gpu,gres/gpu:1g.10gb,gres/gpu:a100\n\
-                 NodeName=n1 CPUs=8 Features=a100-80gb Gres=gpu:a100:1,gpu:1g.10gb:7\n";
-    let printed = in_cluster(
-        &desk,
-        nodes,
-        &format!("{} bash {}", variables(), script("guide_slurm")),
-    );
+#[ignore = "needs root, cgroup v1, systemd-nspawn, the packages, and Debian 12 under target/tools"]
+fn the_slurm_guide_goes_from_the_package_through_an_upgrade_to_its_removal() {
     assert_followed(
-        &printed,
+        &under_systemd("guide_slurm"),
         &[
+            "installed, and running: [], enabled: []",
+            "nodes in the listing: 151",
             "CPU jobs in the dump: 0",
+            "sent by the first renewal: 3 root/sweep 1 root/weeks-ago",
             "modes: 400 600 600 600",
             "advised: gpu:1",
             "applied: gpu:1g.10gb:1",
-            "turned off: gpu:1, with 0 messages",
+            "renewed by the timer: gpu:1g.10gb:1",
+            "upgraded: gpu:1g.10gb:1, running: [migtune.service migtune-policy.timer]",
+            "turned off: gpu:1, with 0 messages, running: []",
+            "exported: nobody/embed",
+            "removed: gpu:1, running: [], left: exporter.env policy.env serve.env token",
+            "after a purge and a new install, the history has 4 runs",
         ],
+    );
+}
+
+#[test]
+#[ignore = "needs root, cgroup v1, systemd-nspawn, the packages, and Debian 12 and release 0.3 under target/tools"]
+fn a_site_from_the_last_releases_guide_works_after_the_changelogs_steps() {
+    let version = env!("CARGO_PKG_VERSION");
+    let running = "[migtune.service migtune-policy.timer]";
+    assert_eq!(
+        under_systemd("upgrade_slurm").lines().collect::<Vec<_>>(),
+        [
+            "migtune 0.3.0 applied: gpu:1g.10gb:1",
+            &format!("migtune {version} applied: gpu:1g.10gb:1, running: {running}"),
+            "the server has: mode:apply warnings:[]",
+            "stored: 3 root/sweep 1 root/weeks-ago",
+            "in the backup: 4 runs",
+            "with PrivateData and an open server: gpu:1",
+            "with a private server: gpu:1g.10gb:1",
+        ]
     );
 }
 
@@ -91,21 +110,13 @@ fn the_kubernetes_guide_advises_applies_and_turns_off() {
 }
 
 #[test]
-#[ignore = "needs root and curl"]
+#[ignore = "needs root, cgroup v1, systemd-nspawn, the packages, and Debian 12 under target/tools"]
 fn the_guide_for_one_node_records_cuts_tries_and_goes_back() {
-    let node = Node::new("");
-    let library = node.path("nvml.so").display().to_string();
-    let scenario = node.path("scenario").display().to_string();
-    let printed = node.run(&format!(
-        "env -u CUDA_VISIBLE_DEVICES {} MIGTUNE_NVML_LIBRARY={library} STUB_SCENARIO={scenario} MIGTUNE_INTERVAL=200ms \
-         timeout 600 unshare --net --uts --pid --fork --mount-proc --kill-child bash {}",
-        variables(),
-        script("guide_node")
-    ));
+    let printed = under_systemd("guide_node");
     assert_followed(
         &printed,
         &[
-            "after the script: 1 slice",
+            "after the script: 1 slice, and the server is active",
             "tried: 1g.10gb",
             "after going back: 0 slices",
         ],

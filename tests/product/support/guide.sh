@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
 # Sourced by the scripts that follow a guide, to run the commands in its text. They set GUIDE to the page.
-# REPOSITORY is the repository's root, and BINARY is migtune. The reader works in ./reader, which is also their home.
+# REPOSITORY is the repository's root. The reader works in ./reader, which is also their home, and has the packages there.
 set -euo pipefail
 [ "$(readlink /proc/self/ns/mnt)" != "$HOST_MOUNTS" ] || { echo "this needs namespaces of its own" >&2; exit 1; }
 desk=$PWD
 mkdir reader
 ln -s "$REPOSITORY/deploy" reader/deploy
+find "$REPOSITORY/target" -maxdepth 2 -name 'migtune_*.deb' -exec cp {} reader \;
 cd reader
-export HOME=$PWD PATH=$PWD/.cargo/bin:$PATH no_proxy='*'
+export HOME=$PWD no_proxy='*'
 exec 3>&1 4>&2
-trap '[ $? = 0 ] || tail -n 25 "$desk"/{said,step.log,serve.log} >&4 2>&1' EXIT
+show_logs() {
+  echo "the script stopped at: $1"
+  tail -n 25 "$desk"/{said,step.log}
+  journalctl --no-pager --lines 40 --unit 'migtune*' --unit 'slurm*'
+}
+trap '[ $? = 0 ] || show_logs "$BASH_COMMAND" >&4 2>&1' EXIT
 followed=()
 
 say() { echo "$*" >&3; }
@@ -58,14 +64,15 @@ shows() {
 }
 
 finish() {
-  diff <(blocks sh | cut -d' ' -f1 | uniq) <(printf '%s\n' "${followed[@]}") >&4
+  diff <(blocks sh | cut -d' ' -f1 | uniq) <(printf '%s\n' "${followed[@]}" | awk '!seen[$0]++') >&4
   say "every step was followed"
 }
 
-# Stand-ins: the tests run as root, and migtune is already built.
-sudo() { "$@"; }
-cargo() {
-  [ "$*" = "install --locked --path ." ]
-  mkdir -p ~/.cargo/bin
-  ln -s "$BINARY" ~/.cargo/bin/migtune
+# Puts the stub where the driver's library would be. Every program and unit then sees the GPUs in /desk/scenario.
+install_nvml_stub() {
+  install "$desk/nvml.so" /usr/lib/libnvidia-ml.so.1
+  ldconfig
+  export STUB_SCENARIO=$desk/scenario
+  systemctl set-environment STUB_SCENARIO="$STUB_SCENARIO"
+  echo 'Defaults env_keep += STUB_SCENARIO' >/etc/sudoers.d/stub
 }

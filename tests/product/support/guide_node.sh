@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Follows docs/start-node.md, on two simulated GPUs: the stub of NVML reads them from the file STUB_SCENARIO.
+# Follows docs/start-node.md inside systemd.sh, on two simulated GPUs: the stub of NVML reads them from the file STUB_SCENARIO.
 GUIDE=$REPOSITORY/docs/start-node.md
 # shellcheck source=tests/product/support/guide.sh
 . "$REPOSITORY/tests/product/support/guide.sh"
-ip link set lo up
-hostname gpu01
-export USER=root MIGTUNE_RECORD_INTERVAL=1s MIGTUNE_PROC_ROOT=/proc PATH=$PWD/bin:$PATH
+install_nvml_stub
+systemctl set-environment MIGTUNE_INTERVAL=200ms MIGTUNE_RECORD_INTERVAL=1s
+export MIGTUNE_INTERVAL=200ms
+history=/var/lib/migtune/migtune.db
 
 # usage: gpus [UUID PID], for a process on that device. The first GPU is cut while the file `cut` exists.
-mkdir bin
-cat >bin/gpus <<'END'
+cat >/usr/local/bin/gpus <<'END'
 #!/bin/bash
 busy=$1 pid=$2
 device() {
@@ -33,52 +33,40 @@ device() {
 mv "$STUB_SCENARIO.new" "$STUB_SCENARIO"
 END
 
-# Stand-ins for the reader's job, for nvidia-smi, and for a second terminal.
-cat >bin/python <<'END'
+# Stand-ins for the reader's job, and for nvidia-smi.
+cat >/usr/local/bin/python <<'END'
 #!/bin/bash
 gpus "${CUDA_VISIBLE_DEVICES:-GPU-a}" $$
 sleep 4
 [ -n "${CUDA_VISIBLE_DEVICES:-}" ] || timeout 120 sh -c 'until curl -s http://127.0.0.1:9480/workloads | grep embed; do sleep 0.3; done'
 gpus
 END
-cat >bin/nvidia-smi <<'END'
+cat >/usr/local/bin/nvidia-smi <<'END'
 #!/bin/bash
 case $* in *-cgi*) touch cut ;; *-dgi) rm -f cut ;; esac
 gpus
 END
-chmod +x bin/*
+chmod +x /usr/local/bin/*
 gpus
-migtune() {
-  if [ "$1" = serve ]; then
-    "$BINARY" "$@" &>"$desk/serve.log" &
-    server=$!
-    eventually curl --fail http://127.0.0.1:9480/readyz
-  else
-    command migtune "$@"
-  fi
-}
 
 step 1.
+eventually shows 1. cat "$desk/step.log"
 step 2.
-eventually shows 2. cat "$desk/step.log"
 step 3.
-eventually shows 3. cat "$desk/serve.log"
-step 4.
 printed root/embed
 # In place of some days of work: twenty light jobs that queued for the two GPUs.
 {
   echo workload,gpu,profile,kind,outcome,duration_s,sm_active,memory_used_mib,submitted_at,started_at
   day=$(date -d '3 days ago' +%s)
   for n in $(seq 0 19); do echo "root/sweep,A100-80GB,full,batch,ok,3600,0.005,900,$day,$((day + 1800 * n))"; done
-} | migtune import - --history migtune.db >/dev/null
+} | migtune import - --history $history >/dev/null
+step 4.
 step 5.
+say "after the script: $(migtune doctor | grep -c 1g.10gb) slice, and the server is $(systemctl is-active migtune)"
 step 6.
-eventually shows 6. cat cut.sh
-say "after the script: $(migtune doctor | grep -c 1g.10gb) slice"
+eventually shows 6. cat "$desk/step.log"
+eventually sh -c "migtune history list --history $history | grep root/embed | grep -o 1g.10gb"
+say "tried: $(cat "$desk/said")"
 step 7.
-eventually shows 7. cat "$desk/step.log"
-say "tried: $(migtune history list --history migtune.db | grep root/embed | grep -o 1g.10gb)"
-kill "$server"
-step 8.
 say "after going back: $(migtune doctor | grep -c 1g.10gb) slices"
 finish
