@@ -1,4 +1,4 @@
-{{- $own := .Values.policy }}
+{{- $own := .Values.policy | default dict }}
 {{- if $own.enabled }}
 {{- $mode := $own.mode }}
 {{- if not (has $mode (list "advise" "apply")) }}

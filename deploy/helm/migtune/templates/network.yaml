@@ -14,5 +14,5 @@ spec:
     - from:
         - namespaceSelector:
             matchExpressions:
-              - {key: kubernetes.io/metadata.name, operator: In, values: {{ append $own.namespaces .Release.Namespace | toJson }}}
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ include "migtune.admittedNamespaces" . }}}
 {{- end }}

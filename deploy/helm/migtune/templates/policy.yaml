@@ -1,4 +1,4 @@
-{{- $own := .Values.policy }}
+{{- $own := .Values.policy | default dict }}
 {{- $name := printf "%s-policy" (include "migtune.name" . | trunc 45 | trimSuffix "-") }}
 {{- $server := printf "http://%s:9480" (include "migtune.name" .) }}
 {{- if $own.enabled }}
@@ -40,7 +40,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "migtune.labels" . | nindent 4 }}
 spec:
-  schedule: {{ $own.schedule | quote }}
+  schedule: {{ required "the policy needs policy.schedule" $own.schedule | quote }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
@@ -52,6 +52,7 @@ spec:
         spec:
           serviceAccountName: {{ $name }}
           restartPolicy: Never
+          {{- include "migtune.placement" . | nindent 10 }}
           imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
           securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
           containers:
@@ -61,13 +62,13 @@ spec:
               env:
                 - {name: SERVER, value: {{ quote $server }}}
                 - name: QUERY
-                  value: "for=kubernetes&output=resource&namespace={{ .Release.Namespace }}&mode={{ $own.mode }}&trials={{ $own.trials }}&valid_for={{ $own.validFor | default "1h" }}"
+                  value: "for=kubernetes&output=resource&namespace={{ .Release.Namespace }}&mode={{ $own.mode }}&trials={{ $own.trials | default false }}&valid_for={{ $own.validFor | default "1h" }}"
                 - {name: TOKEN_FILE, value: /token/token}
                 - {name: API, value: "https://kubernetes.default.svc"}
                 - {name: NAMESPACE, value: {{ quote .Release.Namespace }}}
-                - {name: DELETE_STUCK_PODS, value: {{ $own.deleteStuckPods | quote }}}
+                - {name: DELETE_STUCK_PODS, value: {{ $own.deleteStuckPods | default false | quote }}}
                 - {name: ACCOUNT, value: /var/run/secrets/kubernetes.io/serviceaccount}
-              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: {{ $own.deleteStuckPods | ternary "512Mi" "64Mi" }}}}
+              resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {memory: {{ empty $own.deleteStuckPods | ternary "64Mi" "512Mi" }}}}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
               volumeMounts: [{name: token, mountPath: /token}]
           volumes: [{name: token, secret: {secretName: {{ include "migtune.tokenSecret" . | quote }}}}]
@@ -82,6 +83,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      {{- include "migtune.placement" . | nindent 6 }}
       automountServiceAccountToken: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}

@@ -5,7 +5,12 @@
 {{- fail "server.replicas above 1 needs server.postgresSecret" }}
 {{- end }}
 {{- $tokenSecret := include "migtune.tokenSecret" . }}
+{{- $prices := include "migtune.map" $own.prices | fromJson }}
+{{- /* The server reads these only as it starts, so a change must replace its pods. It rereads the targets by itself. */}}
+{{- $readAtStart := dict "prices" $prices }}
 {{- if not $own.tokenSecret }}
+{{- $token := lookup "v1" "Secret" .Release.Namespace $tokenSecret | dig "data" "token" (randAlphaNum 40 | b64enc) }}
+{{- $_ := set $readAtStart "token" $token }}
 # An upgrade keeps the token that the first install drew.
 apiVersion: v1
 kind: Secret
@@ -13,16 +18,19 @@ metadata:
   name: {{ $tokenSecret }}
   labels: {{- include "migtune.labels" . | nindent 4 }}
 data:
-  token: {{ lookup "v1" "Secret" .Release.Namespace $tokenSecret | dig "data" "token" (randAlphaNum 40 | b64enc) | quote }}
+  token: {{ quote $token }}
 ---
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ $name }}-targets
+  name: {{ $name }}-config
   labels: {{- include "migtune.labels" . | nindent 4 }}
 data:
-  targets.yaml: {{ dict "targets" $own.targets | toJson | quote }}
+  targets.yaml: {{ dict "targets" ($own.targets | default list) | toJson | quote }}
+  {{- with $prices }}
+  prices.yaml: {{ toJson . | quote }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -41,7 +49,9 @@ spec:
       labels:
         {{- include "migtune.labels" . | nindent 8 }}
         app.kubernetes.io/component: server
+      annotations: {migtune/read-at-start: {{ toJson $readAtStart | sha256sum | quote }}}
     spec:
+      {{- include "migtune.placement" . | nindent 6 }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
@@ -49,9 +59,29 @@ spec:
       containers:
         - name: server
           {{- include "migtune.image" . | nindent 10 }}
-          args: [serve, --listen, "0.0.0.0:9480", --targets, /config/targets.yaml]
+          {{- /* Were any name answered, a web page could read the report through a port-forward, by DNS rebinding. */}}
+          {{- $service := printf "%s.%s" $name .Release.Namespace }}
+          {{- $hosts := list "localhost" "127.0.0.1" "[::1]" "$(POD_IP)" "[$(POD_IP)]" }}
+          {{- $hosts = concat $hosts (list $name $service (print $service ".svc") (print $service ".svc.cluster.local")) }}
+          {{- if (.Values.ingress).enabled }}
+          {{- $hosts = append $hosts .Values.ingress.host }}
+          {{- end }}
+          args:
+            - serve
+            - --listen=0.0.0.0:9480
+            - {{ concat $hosts ($own.allowedHosts | default list) | join "," | print "--allowed-host=" | quote }}
+            - --targets=/config/targets.yaml
+            {{- if $prices }}
+            - --prices=/config/prices.yaml
+            {{- end }}
+            {{- if include "migtune.isPrivate" . }}
+            - --private
+            {{- end }}
           env:
-            - {name: MIGTUNE_PROMETHEUS, value: {{ quote $own.prometheus }}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- with $own.prometheus }}
+            - {name: MIGTUNE_PROMETHEUS, value: {{ quote . }}}
+            {{- end }}
             {{- if $own.postgresSecret }}
             - {name: MIGTUNE_HISTORY, valueFrom: {secretKeyRef: {name: {{ quote $own.postgresSecret }}, key: url}}}
             {{- else }}
@@ -68,7 +98,7 @@ spec:
           ports: [{name: http, containerPort: 9480}]
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
-          resources: {{ toJson $own.resources }}
+          resources: {{ include "migtune.map" $own.resources }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: config, mountPath: /config}
@@ -77,7 +107,7 @@ spec:
             {{- end }}
             - {name: token, mountPath: /token}
       volumes:
-        - {name: config, configMap: {name: {{ $name }}-targets}}
+        - {name: config, configMap: {name: {{ $name }}-config}}
         {{- if not $own.postgresSecret }}
         - {name: data, persistentVolumeClaim: {claimName: {{ $name }}}}
         {{- end }}
@@ -92,7 +122,7 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
 spec:
   accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: {{ quote $own.storage.size }}}}
+  resources: {requests: {storage: {{ required "without server.postgresSecret, the history needs server.storage.size" ($own.storage).size | quote }}}}
   {{- with $own.storage.className }}
   storageClassName: {{ quote . }}
   {{- end }}
