@@ -54,21 +54,10 @@ pub fn definition(kind: &str) -> String {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd, kubectl and helm"]
-fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
+fn kubernetes_accepts_the_config_map_and_the_claim() {
     let desk = Desk::new();
-    let chart = repository("deploy/helm/migtune");
     let _servers = kubernetes(&desk);
     let kubectl = KUBECTL;
-    desk.write(
-        "kinds.yaml",
-        ["ServiceMonitor", "PrometheusRule"]
-            .map(definition)
-            .concat(),
-    )
-    .run(&format!("{kubectl} apply -f kinds.yaml"));
-    desk.run(&format!(
-        "{kubectl} wait --for condition=established -f kinds.yaml"
-    ));
     let accepted = |manifest: &str| {
         desk.write("m.yaml", manifest)
             .run(&format!(
@@ -78,23 +67,6 @@ fn kubernetes_accepts_the_chart_the_config_map_and_the_claim() {
             .count()
     };
 
-    desk.run(&format!("helm lint --strict {chart}"));
-    let rendered = desk.run(&format!("helm template a {chart}"));
-    assert_eq!(accepted(&rendered), 11);
-    assert!(rendered.contains("MigtuneGpuUnderutilized"));
-    assert!(rendered.contains("migtune-right-sizing"));
-    let fleet = "server.replicas=2,server.postgresSecret=pg,server.tokenSecret=t,server.targets[0].workload=*,exporter.migMonitor=false,exporter.hostProcesses=false,exporter.dcgmExporter=http://x";
-    assert_eq!(
-        accepted(&desk.run(&format!("helm template b {chart} --set {fleet}"))),
-        9
-    );
-
-    assert_eq!(
-        accepted(&desk.run(&format!(
-            "helm template c {chart} --set policy.enabled=true,exporter.nri=true"
-        ))),
-        18
-    );
     assert_eq!(
         accepted(&desk.ok(&format!("{} --output gpu-operator", example_plan()))),
         1
@@ -173,42 +145,4 @@ fn completions_and_man_pages_cover_the_subcommands() {
     desk.ok("man pages");
     assert!(desk.read("complete.sh").contains("--allow-sharing"));
     assert!(desk.read("pages/migtune-plan.1").contains("\\-\\-demand"));
-}
-
-#[test]
-#[ignore = "needs helm"]
-fn nri_mode_swaps_the_runtime_class_for_an_annotation() {
-    for nri in [false, true] {
-        let pods = Desk::new().run(&format!(
-            "helm template m {} --set exporter.nri={nri}",
-            repository("deploy/helm/migtune")
-        ));
-        let grant = r#""nvidia.cdi.k8s.io/container.exporter":"management.nvidia.com/gpu=all""#;
-        assert_eq!(pods.contains(grant), nri);
-        assert_eq!(pods.contains("runtimeClassName: \"nvidia\""), !nri);
-    }
-}
-
-#[test]
-#[ignore = "needs helm"]
-fn by_default_the_chart_keeps_all_runs_makes_a_token_and_sees_new_slices() {
-    let render = |flags: &str| {
-        Desk::new().run(&format!(
-            "helm template m {} {flags}",
-            repository("deploy/helm/migtune")
-        ))
-    };
-    let plain = render("");
-    assert!(!plain.contains("MIGTUNE_RETENTION"));
-    assert!(render("--set server.retention=90d").contains("MIGTUNE_RETENTION"));
-    assert!(plain.contains("kind: Secret"));
-    assert!(plain.contains("secretName: \"m-migtune-token\""));
-    assert!(!render("--set server.tokenSecret=own").contains("kind: Secret"));
-    for sign in ["privileged: true", "path: /dev/nvidia-caps"] {
-        assert!(plain.contains(sign), "{sign}");
-        assert!(
-            !render("--set exporter.migMonitor=false").contains(sign),
-            "{sign}"
-        );
-    }
 }

@@ -2,6 +2,7 @@
 
 mod any_run;
 mod attribution;
+mod chart;
 mod crashes;
 mod dcgm_exporter;
 mod deployment;
