@@ -101,6 +101,7 @@ fn the_kubernetes_guide_advises_applies_and_turns_off() {
     assert_followed(
         &printed,
         &[
+            "new prices and targets reached the server",
             r#"advised: {"nvidia.com/gpu":"1"}"#,
             r#"applied: {"nvidia.com/mig-1g.10gb":"1"}"#,
             r#"turned off: {"nvidia.com/gpu":"1"}"#,

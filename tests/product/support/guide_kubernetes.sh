@@ -20,10 +20,9 @@ docker() {
   tar -c manifest.json config.json -C "$desk" layer.tar | ctr -n k8s.io images import -
 }
 
-# Prometheus is no pod here, and needs no forwarding. The server's port is also opened where the pods' curl looks for it.
+# The server's port is also opened where the pods' curl looks for it.
 kubectl() {
   case $* in
-    *port-forward\ svc/prometheus*) ;;
     *port-forward*)
       while :; do command kubectl "$@" --address 127.0.0.1,10.88.0.1 || sleep 1; done &>"$desk/forward.log" &
       eventually sh -c 'curl --fail http://127.0.0.1:9480/ | grep ml/fit'
@@ -58,7 +57,10 @@ promtool tsdb create-blocks-from openmetrics -q series.om data
 prometheus --config.file=/dev/null --storage.tsdb.path=data &>"$desk/prometheus.log" &
 
 # What a reader's cluster already has: GPUs, a volume, the Prometheus Operator's kinds, a namespace and a job.
+# The node is tainted, so the server and every pod of the policy run only if they are given the server's toleration.
 {
+  kubectl taint node node reserved=yes:NoSchedule
+  kubectl create priorityclass reserved --value 1000
   kubectl label node node nvidia.com/gpu.product=NVIDIA-A100-SXM4-80GB
   kubectl patch node node --subresource status -p '{"status": {"capacity": {"nvidia.com/gpu": "2", "nvidia.com/mig-1g.10gb": "7"}}}'
   kubectl create namespace ml
@@ -72,6 +74,12 @@ metadata: {name: history}
 spec: {capacity: {storage: 5Gi}, accessModes: [ReadWriteOnce], hostPath: {path: $PWD/volume}}
 END
 } >"$desk/step.log"
+cat >"$desk/placement.yaml" <<END
+server:
+  nodeSelector: {kubernetes.io/hostname: node}
+  tolerations: [{key: reserved, operator: Exists}]
+  priorityClassName: reserved
+END
 cat >job.yaml <<END
 apiVersion: batch/v1
 kind: Job
@@ -100,7 +108,7 @@ is_not_warned() { local said && said=$(try_the_job) && [[ $said != *migtune* ]];
 helm() {
   case $1 in
     # A renewal by the clock could cross with a change of mode.
-    install) set -- "$@" --set 'policy.schedule=0 0 1 1 *' ;;
+    install) set -- "$@" --set 'policy.schedule=0 0 1 1 *' --values "$desk/placement.yaml" ;;
     # The command before it must have turned the policy off by itself.
     uninstall)
       eventually is_not_warned
@@ -111,15 +119,32 @@ helm() {
   command helm "$@"
 }
 
+# usage: serves PATH TEXT
+serves() { curl --fail "http://127.0.0.1:9480/$1" | grep -F -- "$2"; }
+server_pod() { kubectl -n migtune get pods -l app.kubernetes.io/component=server -o jsonpath="{.items[*]$1}"; }
+change() { helm upgrade migtune deploy/helm/migtune -n migtune --reuse-values --set "$1" &>"$desk/step.log"; }
+
 step 1.
 step 2.
-printed nvidia.com/mig-1g.10gb
+eventually shows 2. cat "$desk/step.log"
+printed "kubectl -n migtune port-forward svc/migtune 9480"
 step 3.
-printed "move to 1g.10gb"
-step 4.
-kubectl create --dry-run=server -f mig.yaml >/dev/null
+printed "Ask for 1g.10gb in place of full"
+# Step 4 has no command. The series above are those that its flags give.
+eventually serves site nvidia.com/mig-1g.10gb
 step 5.
-eventually shows 5. cat "$desk/step.log"
+kubectl create --dry-run=server -f mig.yaml >/dev/null
+# Prometheus scrapes the pod by its address.
+eventually curl --fail "http://$(server_pod .status.podIP):9480/metrics"
+
+change server.prices.currency=CHF,server.prices.A100-80GB=2.50
+eventually serves "recommend?output=csv" CHF
+pod=$(server_pod .metadata.name)
+change 'server.targets[0].workload=ml/*,server.targets[0].max_slowdown=3.75'
+eventually serves "recommend?output=csv" 3.75x
+[ "$(server_pod .metadata.name)" = "$pod" ]
+say "new prices and targets reached the server"
+
 step 6.
 eventually shows 6. try_the_job
 eventually gets nvidia.com/gpu
