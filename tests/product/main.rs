@@ -3,6 +3,7 @@
 mod any_run;
 mod attribution;
 mod chart;
+mod claims;
 mod crashes;
 mod dcgm_exporter;
 mod deployment;

@@ -7,8 +7,9 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
 use crate::{
+    claims::released_histories::{RELEASES, desk_with_history_of},
     sources::{column, imported},
-    support::{Desk, repository, shared},
+    support::{Desk, repository},
 };
 
 const MARCH: i64 = 1_772_409_600;
@@ -285,12 +286,9 @@ fn a_service_is_released_only_for_the_time_in_which_all_its_replicas_must_have_b
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn shared_histories_of_each_release_have_no_unused_gpus() {
-    for release in ["77f8586", "5c8a6f7", "9538c0d"] {
-        let desk = Desk::new();
-        let stored = shared(&format!("data/releases/{release}/history.db"));
-        desk.write("h.db", std::fs::read(stored).unwrap());
+fn histories_of_each_release_have_no_unused_gpus() {
+    for release in RELEASES {
+        let desk = desk_with_history_of(release);
         let runs = desk.runs("h.db");
         assert!(
             runs.iter()
