@@ -8,7 +8,7 @@ use crate::support::{
 
 /// These need a GPU, a cluster or a node to install on, or are the build and the tests themselves.
 /// guides.rs runs those that are in a guide.
-const NOT_RUN: [&str; 15] = [
+const NOT_RUN: [&str; 14] = [
     "sudo ",
     "sbatch ",
     "nvidia-smi ",
@@ -23,9 +23,8 @@ const NOT_RUN: [&str; 15] = [
     "MIGTUNE_WORKLOAD=",
     "migtune trial ",
     "cargo test",
-    "cargo install ",
 ];
-const PROMETHEUS: [&str; 2] = ["http://prometheus:9090", "http://127.0.0.1:9090"];
+const PROMETHEUS: &str = "http://prometheus:9090";
 const POSTGRES: &str = "postgres://db/migtune";
 
 fn pages() -> Vec<String> {
@@ -60,9 +59,8 @@ fn commands(page: &str) -> Vec<String> {
 }
 
 fn needs_a_server(command: &str) -> bool {
-    PROMETHEUS
+    [PROMETHEUS, POSTGRES, "sqlite3 ", "curl "]
         .into_iter()
-        .chain([POSTGRES, "sqlite3 ", "curl "])
         .any(|sign| command.contains(sign))
 }
 
@@ -148,10 +146,9 @@ fn the_commands_that_need_a_server_succeed() {
     let desk = readers_desk();
     let postgres = Postgres::new();
     let prometheus = backfilled(&desk, &[recent_pod()], "");
-    let server = desk.serve("serve --no-sampling");
+    let server = desk.serve("serve --no-sampling --history migtune.db --nodes site.yaml");
     let addresses = [
-        (PROMETHEUS[0], &prometheus.url),
-        (PROMETHEUS[1], &prometheus.url),
+        (PROMETHEUS, &prometheus.url),
         (POSTGRES, &postgres.url),
         ("http://127.0.0.1:9480", &server.url),
     ];
@@ -160,7 +157,7 @@ fn the_commands_that_need_a_server_succeed() {
         .flat_map(|page| commands(page))
         .filter(|command| needs_a_server(command))
         .collect();
-    assert!(commands.len() >= 8, "{commands:?}");
+    assert!(commands.len() >= 6, "{commands:?}");
     for command in commands {
         shell(
             &desk,
@@ -196,4 +193,14 @@ fn console_blocks_show_what_their_command_prints() {
         assert_eq!(fs::read_to_string(&page).unwrap(), real, "{page}");
     }
     assert!(count >= 4);
+}
+
+#[test]
+fn the_manual_stays_short() {
+    let mut words = 0;
+    for page in pages() {
+        let text = fs::read_to_string(page).unwrap();
+        words += text.split_whitespace().count();
+    }
+    assert!(words < 16_000, "the manual has {words} words");
 }

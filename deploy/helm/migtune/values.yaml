@@ -85,7 +85,7 @@ ingress:
   controllerNamespace: ""
   # The Secret with the host's certificate. Without one, the controller uses its default certificate.
   tlsSecret: ""
-  # With `token`, every read needs the token for writes, inside the cluster too. A browser cannot send it.
+  # With `token`, every read needs the token for writes, inside the cluster too. A browser takes it as the password.
   # With `controller`, reads need no token, so the controller must sign users in, usually by the annotations below.
   authentication: token
   annotations: {}
