@@ -35,6 +35,7 @@ fn join_ranked(measured: &Run, other: &Run) -> Run {
     join_names(&mut run, measured, other);
     join_devices(&mut run, measured, other);
     join_memory(&mut run, measured, other);
+    join_accounted_activity(&mut run, measured, other);
     join_observed_times(&mut run, measured, other);
     join_times_and_outcomes(&mut run, measured, other);
     if run.outcome == Outcome::Ok {
@@ -198,6 +199,16 @@ fn join_memory(run: &mut Run, measured: &Run, other: &Run) {
         .filter(|mib| *mib <= capacity_mib);
     run.memory_used_mib = possible.reduce(f64::max).into();
     run.background_memory_mib = measured.background_memory_mib;
+}
+
+/// Takes the higher activity where both rows are from the same accounting. sacct lists only the steps that ran in the
+/// span that it was asked for, so either row may lack the job's busiest step.
+fn join_accounted_activity(run: &mut Run, measured: &Run, other: &Run) {
+    if is_from_telemetry(measured) || measured.counter_source != other.counter_source {
+        return;
+    }
+    let activities = [measured, other].map(|row| row.gr_engine_active.get());
+    run.gr_engine_active = activities.into_iter().flatten().reduce(f64::max).into();
 }
 
 /// The peak of `other`. Where both rows read one device, `measured` decides how much of its memory was not the job's.

@@ -231,6 +231,21 @@ mod tests {
     }
 
     #[test]
+    fn a_job_whose_steps_came_in_several_dumps_keeps_its_busiest_step() {
+        let rows = [
+            row(0, 100.0, Outcome::Running, "sacct", 0.9),
+            row(0, 300.0, Outcome::Ok, "sacct", 0.05),
+            row(0, 300.0, Outcome::Ok, "sacct", 0.4),
+        ];
+        for order in rows.iter().permutations(3) {
+            let one_by_one = order.into_iter().fold(Vec::new(), |kept, row| {
+                merged([kept, vec![row.clone()]].concat())
+            });
+            assert_eq!(one_by_one, [row(0, 300.0, Outcome::Ok, "sacct", 0.9)]);
+        }
+    }
+
+    #[test]
     fn a_requeued_job_stays_two_runs() {
         let rows = vec![
             row(0, 100.0, Outcome::Failed, "sacct", 0.5),
