@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use url::{Host, Url};
 
@@ -93,7 +93,7 @@ impl ServerClient {
         }
         let route = redacted(reply.url());
         let body: Value = reply.json().await.unwrap_or_default();
-        let cause = if status == reqwest::StatusCode::UNAUTHORIZED {
+        let cause = if status == StatusCode::UNAUTHORIZED {
             "it needs the server's token in --token-file"
         } else {
             body["error"].as_str().unwrap_or("it gave no reason")
@@ -143,11 +143,15 @@ impl ServerClient {
         Ok(milliseconds.unwrap_or(0) / 1000)
     }
 
-    /// Whether the server answers a reader who has no token.
+    /// Whether the server answers a reader who has no token. Fails if the reply does not tell, as that of a busy server.
     pub(super) async fn is_open_to_all(&self) -> Result<bool> {
         let request = self.http.get(self.address_of("policy-status"));
         let reply = request.send().await.map_err(|e| self.failed(e))?;
-        Ok(reply.status().is_success())
+        if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&reply.status()) {
+            return Ok(false);
+        }
+        reply.error_for_status().map_err(|e| self.failed(e))?;
+        Ok(true)
     }
 
     /// Tells the server what is installed, and the `fault` of the renewal if it had one.

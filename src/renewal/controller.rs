@@ -79,7 +79,6 @@ impl Controller {
     pub async fn ask() -> Result<Self> {
         let config = run("scontrol", &["show", "config"]).await?;
         let setting = |key: &str| values(&config, key).next();
-        let lists = |key: &str, wanted: &str| lists(&config, key, wanted);
         let lacks = |key: &str| Error::io("scontrol show config", format!("{key} cannot be read"));
         let slurm_conf = setting("SLURM_CONF").map(Path::new);
         Ok(Self {
@@ -96,10 +95,10 @@ impl Controller {
             uid: setting("SlurmUser")
                 .and_then(uid)
                 .ok_or_else(|| lacks("SlurmUser"))?,
-            enforces_associations: lists("AccountingStorageEnforce", "associations"),
-            calls_lua: lists("JobSubmitPlugins", "lua")
-                || lists("JobSubmitPlugins", "job_submit/lua"),
-            hides_queue: lists("PrivateData", "jobs"),
+            enforces_associations: lists(&config, "AccountingStorageEnforce", "associations"),
+            calls_lua: lists(&config, "JobSubmitPlugins", "lua")
+                || lists(&config, "JobSubmitPlugins", "job_submit/lua"),
+            hides_queue: lists(&config, "PrivateData", "jobs"),
         })
     }
 

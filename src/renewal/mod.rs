@@ -22,6 +22,7 @@ mod zero_limits;
 
 use std::{path::PathBuf, time::Instant};
 
+use backlog::Backlog;
 pub(crate) use client::ServerClient;
 use controller::Controller;
 use module::Module;
@@ -162,18 +163,22 @@ impl RenewalRun<'_> {
         Ok(())
     }
 
-    /// Sends every job that the server may lack, and keeps `sent_until` at how far that has come.
+    /// Sends every job that the server may lack, and keeps `sent_until` at how far that has come. The newest jobs go
+    /// first, so that an old day that the server refuses cannot hold them back.
     async fn send_backlog(&self, jobs: &[QueuedJob], sent_until: &mut Option<i64>) -> Result<()> {
-        let started = Instant::now();
         let last_time = self.server.jobs_sent_until().await?;
-        for batch in backlog::batches(last_time, chrono::Utc::now().timestamp()) {
-            if sent_until.is_some() && started.elapsed() > backlog::LONGEST_CATCH_UP {
+        let backlog = Backlog::between(last_time, chrono::Utc::now().timestamp());
+        feed::send_jobs(self.server, jobs, &backlog.newest.span).await?;
+        let started = Instant::now();
+        for batch in &backlog.older {
+            if started.elapsed() > backlog::LONGEST_CATCH_UP {
                 let cause = "there are more jobs than one renewal can send, so the next will go on";
                 return Err(Error::io("sacct", cause));
             }
             feed::send_jobs(self.server, jobs, &batch.span).await?;
             *sent_until = Some(batch.completes_until);
         }
+        *sent_until = Some(backlog.newest.completes_until);
         Ok(())
     }
 
