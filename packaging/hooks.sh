@@ -1,12 +1,12 @@
 #!/bin/sh
 # What the .deb and the .rpm do when they are installed, upgraded and removed. Each of their scripts begins with this file.
 # None of it enables or starts a unit, or touches the history. rpm would read a percent sign here as a macro.
-set -e
+# They do not stop at a fault, which would leave the package half installed. The command that failed has said why.
 
 has_systemd() { [ -d /run/systemd/system ]; }
 
 reload_units() {
-  if has_systemd; then systemctl daemon-reload; fi
+  if has_systemd; then systemctl daemon-reload || true; fi
 }
 
 after_install() {
@@ -19,7 +19,6 @@ after_install() {
   done
 }
 
-# A unit that fails to start must not leave the package half installed. systemctl has then said where to look.
 restart_running() {
   if has_systemd; then systemctl try-restart migtune.service migtune-exporter.service || true; fi
 }
@@ -27,8 +26,8 @@ restart_running() {
 # Otherwise Slurm would go on rewriting requests until the module expires, and pending jobs would keep their slices.
 turn_policy_off() {
   systemctl stop migtune-policy.timer migtune-policy.service
-  systemd-run --quiet --wait --pipe --collect --setenv MIGTUNE_TOKEN_FILE=/etc/migtune/token \
-    --property EnvironmentFile=-/etc/migtune/policy.env /usr/bin/migtune renew --for slurm --mode off </dev/null
+  systemd-run --quiet --wait --collect --setenv MIGTUNE_TOKEN_FILE=/etc/migtune/token \
+    --property EnvironmentFile=-/etc/migtune/policy.env /usr/bin/migtune renew --for slurm --mode off
 }
 
 before_removal() {

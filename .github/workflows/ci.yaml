@@ -1,5 +1,6 @@
 # The checks that a hosted runner can do. The rest of .ci/run needs root on Debian 12, with cgroup v1.
 # To publish, set the repository's variable REGISTRY to the host of GitHub's container registry, and push a tag such as v1.2.3.
+# GitHub may make a new image and chart private. After the first tag, check both in the owner's package settings.
 name: CI
 
 on:
