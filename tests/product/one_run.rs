@@ -103,16 +103,16 @@ fn activity_on_a_shared_gpu_is_not_taken_for_the_jobs_own() {
 fn a_cap_on_some_nodes_or_from_some_day_does_not_make_a_job_look_light() {
     let table = |neighbours_place: &str| {
         format!(
-            "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_w,node,started_at\n\
-             w,H200,full,7200,900,0.99,350,n1,2026-03-20T12:00:00Z\n\
-             other,H200,full,7200,900,0.99,700,{neighbours_place}T12:00:00Z"
+            "workload,gpu,profile,duration_s,memory_used_mib,gr_engine_active,power_w,target_s,node,started_at\n\
+             w,H200,full,7200,900,0.99,350,12600,n1,2026-03-20T12:00:00Z\n\
+             other,H200,full,7200,900,0.99,700,,{neighbours_place}T12:00:00Z"
         )
     };
     let advised = |place: &str| advice(&table(place))["profile"].clone();
     assert_eq!(advised("n2,2026-03-20"), "full");
     assert_eq!(advised("n1,2026-03-10"), "full");
     // On the same node and in the same days, the board could have drawn more, so the job really is light.
-    assert_ne!(advised("n1,2026-03-19"), "full");
+    assert_eq!(advised("n1,2026-03-19"), "3g.71gb");
 
     // The server sizes `w` again when such a neighbour turns up.
     let desk = Desk::new();

@@ -376,3 +376,23 @@ fn a_limit_on_either_size_strands_no_job() {
         desk.read("said")
     );
 }
+
+#[test]
+#[ignore = "needs root, and Debian 13 with Slurm under target/tools"]
+fn an_old_day_that_cannot_be_sent_stops_rewrites_but_not_todays_jobs() {
+    // This sacct fails when it is asked about the oldest days, which are over two million seconds ago.
+    let script = r#"
+        id=$(submit 1 -J today); finish $id true
+        mkdir bin
+        printf '%s\n' '#!/bin/sh' 'case "$*" in *now-2??????\ *) exit 1 ;; esac' 'exec /usr/bin/sacct "$@"' >bin/sacct
+        chmod +x bin/sacct
+        mode() { curl --silent http://127.0.0.1:9480/policy-status | grep -oP '"mode":"\K[a-z]*'; }
+        PATH=$PWD/bin:$PATH renew || echo "failed, and left $(mode)"
+        migtune history export --history migtune.db | grep -c ^root/today
+        renew && mode
+    "#;
+    let desk = Desk::new();
+    desk.write("runs.csv", known_history(3600, 0.005));
+    let printed = on_site(&desk, 1, &[("1g.10gb", 1)], script);
+    assert_eq!(printed, ["failed, and left advise", "1", "apply"]);
+}

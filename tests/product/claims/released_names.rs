@@ -171,7 +171,7 @@ fn is_announced(name: &str, announced: &[String]) -> bool {
 
 /// The released names that are gone today, and that do not stand in backticks in the changelog.
 fn gone_unannounced(released: &Names, today: &Names, changelog: &str) -> Vec<String> {
-    let announced = words(&captured("`([^`]+)`", changelog).join(" "));
+    let announced = words(&captured("`([^`\n]+)`", changelog).join(" "));
     let gone: Vec<_> = released.difference(today).collect();
     let mut unannounced = Vec::new();
     for name in &gone {
