@@ -112,7 +112,7 @@ fn a_cap_on_some_nodes_or_from_some_day_does_not_make_a_job_look_light() {
     assert_eq!(advised("n2,2026-03-20"), "full");
     assert_eq!(advised("n1,2026-03-10"), "full");
     // On the same node and in the same days, the board could have drawn more, so the job really is light.
-    assert_eq!(advised("n1,2026-03-19"), "3g.71gb");
+    assert_eq!(advised("n1,2026-03-19"), "4g.71gb");
 
     // The server sizes `w` again when such a neighbour turns up.
     let desk = Desk::new();

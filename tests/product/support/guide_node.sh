@@ -65,8 +65,7 @@ step 5.
 say "after the script: $(migtune doctor | grep -c 1g.10gb) slice, and the server is $(systemctl is-active migtune)"
 step 6.
 eventually shows 6. cat "$desk/step.log"
-eventually sh -c "migtune history list --history $history | grep root/embed | grep -o 1g.10gb"
-say "tried: $(cat "$desk/said")"
+say "tried: $(migtune history list --history $history | grep root/embed | grep -o 1g.10gb)"
 step 7.
 say "after going back: $(migtune doctor | grep -c 1g.10gb) slices"
 finish

@@ -34,7 +34,7 @@ NodeName=cpu[1-150] NodeAddr=127.0.0.1 Port=[7101-7250] CPUs=1 State=DOWN
 PartitionName=p Nodes=ALL Default=YES
 END
 systemctl start munge mariadb
-mariadb -e 'grant all on slurm_acct_db.* to slurm@localhost identified by ""'
+mariadb -e 'create user slurm@localhost; grant all on slurm_acct_db.* to slurm@localhost'
 systemctl start slurmdbd
 eventually sacctmgr -i add cluster t
 systemctl start slurmctld slurmd
