@@ -3,6 +3,7 @@
 //! Only this folder runs Slurm's commands. It decides nothing about a workload: the module says what each job may have.
 
 mod backlog;
+mod blocking_limits;
 mod choice;
 mod client;
 mod controller;
@@ -18,7 +19,6 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod update;
-mod zero_limits;
 
 use std::{path::PathBuf, time::Instant};
 
@@ -31,7 +31,7 @@ use queue::QueuedJob;
 use crate::{
     error::{Error, Result},
     model::policy::Mode,
-    schedulers::slurm::policy::with_zero_limits,
+    schedulers::slurm::policy::with_blocking_limits,
 };
 
 /// What one renewal is to do.
@@ -95,7 +95,7 @@ impl RenewalRun<'_> {
             .await?;
         let mut text = fetched.text;
         if mode == Mode::Apply && self.controller.enforces_associations {
-            text = with_zero_limits(&text, &zero_limits::all().await?);
+            text = with_blocking_limits(&text, &blocking_limits::all().await?);
         }
         Ok((Module::load(text)?, fetched.report))
     }

@@ -342,7 +342,12 @@ fn a_limit_on_either_size_strands_no_job() {
         limit GrpTRES=gres/gpu:a100=-1
         sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=0 Flags=DenyOnLimit >/dev/null
         renew; id=$(submit 1 $patient -J known3 -t 120); finish $id true; completed_in $id
-        sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=-1 Flags-=DenyOnLimit >/dev/null
+        sacctmgr -i modify qos normal set MaxTRES=gres/gpu:1g.10gb=-1 MaxTRESMins=gres/gpu:1g.10gb=60 >/dev/null
+        renew; id=$(submit 1 $patient -J known5 -t 120); finish $id true; completed_in $id
+        sacctmgr -i modify qos normal set MaxTRESMins=gres/gpu:1g.10gb=-1 Flags-=DenyOnLimit >/dev/null
+        limit GrpTRESMins=gres/gpu:1g.10gb=60
+        renew; id=$(submit 1 $patient -J known6 -t 120); finish $id true; completed_in $id
+        limit GrpTRESMins=gres/gpu:1g.10gb=-1
 
         scontrol update PartitionName=mig DefaultTime=1
         blocker=$(submit 300 -J blocker -t 120); await is_running $blocker
@@ -365,6 +370,8 @@ fn a_limit_on_either_size_strands_no_job() {
             "its first request starts sooner",
             "it cannot start with its first request",
             "1 mig|COMPLETED",
+            "1 gpu|COMPLETED",
+            "1 gpu|COMPLETED",
             "1 gpu|COMPLETED",
             "mig|02:00:00",
             "a limit or something unknown keeps it off its slice",

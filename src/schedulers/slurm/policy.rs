@@ -242,7 +242,7 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
             default.map_or("nil".into(), |(name, _)| quoted(name)),
         ),
         ("PAUSED_ACCOUNTS", lua_set(&policy.paused_accounts)),
-        ("ZERO_LIMITS", lua_set([])),
+        ("BLOCKING_LIMITS", lua_set([])),
         ("STAMPS", format!("{{\n{stamps}}}")),
         ("TOOLS", format!("{{\n{tools}}}")),
         ("ROUTES", format!("{{\n{routes}}}")),
@@ -263,9 +263,9 @@ pub(super) fn write(policy: &Policy, site: &Site) -> String {
     )
 }
 
-/// Returns `module` with the GPU types that the accounting database forbids, which only a renewal can ask.
-pub(crate) fn with_zero_limits(module: &str, limits: &[String]) -> String {
-    let line = |set: String| format!("\nlocal ZERO_LIMITS = {set}\n");
+/// Returns `module` with the GPU types on which an accounting limit could block a job, which only a renewal can ask.
+pub(crate) fn with_blocking_limits(module: &str, limits: &[String]) -> String {
+    let line = |set: String| format!("\nlocal BLOCKING_LIMITS = {set}\n");
     module.replacen(&line(lua_set([])), &line(lua_set(limits)), 1)
 }
 

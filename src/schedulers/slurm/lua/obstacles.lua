@@ -1,5 +1,5 @@
 -- Finds why Slurm would refuse a job on a slice, never start it there, or end it at its time limit.
--- `policy.rs` puts ZERO_LIMITS, JOB and DURATION before this.
+-- `policy.rs` puts BLOCKING_LIMITS, JOB and DURATION before this.
 
 local given = JOB.given
 
@@ -34,7 +34,7 @@ local function has_unchecked_request(job, route, partitions)
   return route.qos ~= nil and job.qos ~= nil and job.qos ~= job.default_qos and job.qos ~= route.qos
 end
 
---- Whether the job's QOS, that of the slice's partition, or its association allows no such slice.
+--- Whether the job's QOS, that of the slice's partition, or its association has a limit that could block it there.
 ---@param job table
 ---@param route table
 ---@param partitions table|nil
@@ -48,7 +48,7 @@ local function is_forbidden(job, route, partitions)
     "association " .. account .. " " .. job.user_name,
   }
   for _, holder in ipairs(holders) do
-    if ZERO_LIMITS[(holder .. " " .. route.gres):lower()] or ZERO_LIMITS[holder:lower() .. " *"] then
+    if BLOCKING_LIMITS[(holder .. " " .. route.gres):lower()] or BLOCKING_LIMITS[holder:lower() .. " *"] then
       return true
     end
   end
@@ -176,7 +176,7 @@ local function first_obstacle(job, slice, partitions)
     return "it asks for a disk, another GRES or a layout of CPUs that the slice's nodes may lack"
   end
   if is_forbidden(job, route, partitions) then
-    return "its QOS or its association allows no such slice"
+    return "a limit of its QOS or its association could block it on such a slice"
   end
   if not has_its_features(job, route) then
     return "the slice's nodes may not meet its constraint"
