@@ -40,6 +40,32 @@ fn sacct_as_json_or_with_a_latin_1_name_is_read() {
 }
 
 #[test]
+fn an_untyped_job_takes_its_model_from_its_node_and_has_none_if_that_is_retired() {
+    let desk = Desk::new();
+    desk.write(
+        "site.txt",
+        "NodeName=a1 Gres=gpu:a30:4 State=IDLE\nNodeName=h1 Gres=gpu:h100:4 State=IDLE\n",
+    )
+    .write(
+        "jobs.txt",
+        "JobID|JobName|Elapsed|NodeList|AllocTRES\n\
+         1|a|01:00:00|a1|gres/gpu=1\n2|b|01:00:00|h1|gres/gpu=1\n3|c|01:00:00|old[1-2]|gres/gpu=2\n",
+    );
+    let import = "import jobs.txt --nodes site.txt --history h.db";
+    for wrong_guess in ["", "--gpu A30"] {
+        let said = desk.fails(1, &format!("{import} {wrong_guess}"));
+        assert!(
+            said.contains("job 2: ") && said.contains("--gpu-type h100="),
+            "{said}"
+        );
+    }
+    desk.ok(&format!("{import} --gpu-type h100=H100-SXM-80GB"));
+    let runs = desk.runs("h.db");
+    let models: Vec<_> = runs.iter().map(|run| &run["gpu"]).collect();
+    assert_eq!(models, ["A30", "H100-SXM-80GB", "unknown"]);
+}
+
+#[test]
 fn sacct_alone_gives_advice() {
     let desk = Desk::new();
     let example = repository("examples/synthetic-sacct.txt");

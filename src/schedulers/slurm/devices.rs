@@ -232,6 +232,23 @@ impl DeviceClues<'_> {
         })
     }
 
+    /// The type that says most of the job's model. For an untyped job on a node whose model is not settled, that is the
+    /// node's own type, so that `--gpu` cannot pass an `h100` off as another model.
+    fn telling_type<'a>(&'a self, on_node: &'a [DeviceGroup]) -> &'a str {
+        let is_unsettled = on_node.iter().all(|devices| devices.gpu.is_none());
+        match on_node.first() {
+            Some(devices) if is_unsettled && self.gres_type.is_empty() => &devices.ask,
+            _ => self.gres_type,
+        }
+    }
+
+    /// Whether the job is untyped, and ran on a node that the site no longer lists. No flag can name such a job's model
+    /// without guessing that of others.
+    fn is_untyped_on_retired_node(&self, context: SourceContext) -> bool {
+        let could_be_listed = context.site.is_some() && self.node_list.is_some();
+        self.gres_type.is_empty() && could_be_listed && self.devices_on_node(context).is_empty()
+    }
+
     /// Returns the GPU model by the best clue that tells one. None if no clue does.
     fn likely_model<'a>(
         &'a self,
@@ -305,12 +322,21 @@ pub(super) struct JobDeviceFinder {
 
 impl JobDeviceFinder {
     /// Returns a job's device. Its profile is unknown where the job may have had either a slice or a whole GPU.
+    /// Fails if its model is unclear, and a flag can settle that.
     pub fn device(
         &mut self,
         clues: &DeviceClues,
         context: SourceContext,
     ) -> Result<ProfileOfModel, String> {
-        let mut device = self.device_of_type(clues, context)?;
+        let mut device = match self.device_of_type(clues, context) {
+            Err(_) if clues.is_untyped_on_retired_node(context) => {
+                return Ok(ProfileOfModel {
+                    model: UNKNOWN.into(),
+                    profile: UNKNOWN.into(),
+                });
+            }
+            found => found?,
+        };
         if clues.gres_type.is_empty() {
             device.profile = self.untyped_profile(clues, &device.model, context);
         } else if device.profile == FULL && clues.has_unsettled_type(context) {
@@ -360,11 +386,12 @@ impl JobDeviceFinder {
             return Ok(device);
         }
         let gpu = clues.likely_model(on_node, context);
-        let key = (clues.gres_type.into(), gpu.map(String::from));
+        let gres_type = clues.telling_type(on_node);
+        let key = (gres_type.into(), gpu.map(String::from));
         match self.devices_by_type.entry(key) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => {
-                let device = resolve_type(clues.gres_type, SourceContext { gpu, ..context })?;
+                let device = resolve_type(gres_type, SourceContext { gpu, ..context })?;
                 Ok(new.insert(device).clone())
             }
         }

@@ -253,7 +253,7 @@ fn run_of_job(
     };
     let device = devices
         .device(&clues, context)
-        .map_err(|cause| ColumnFault::new("alloctres", cause))?;
+        .map_err(|cause| ColumnFault::new("alloctres", format!("job {}: {cause}", bounded(id))))?;
     // A job's owner may have changed the request again, and cannot take the mark off.
     let mark = mark.filter(|mark| device.profile == UNKNOWN || device.profile == mark.profile());
     let text = |column| row.get(column).map(|text| bounded(text).into());
