@@ -12,7 +12,7 @@ reload_units() {
 after_install() {
   if command -v systemd-tmpfiles >/dev/null; then systemd-tmpfiles --create migtune.conf; fi
   reload_units
-  for copy in /usr/local/bin/migtune /etc/systemd/system/migtune*.service /etc/systemd/system/migtune*.timer; do
+  for copy in /usr/local/bin/migtune /etc/systemd/system/migtune* /usr/local/lib/systemd/system/migtune*; do
     if [ -f "$copy" ]; then
       echo "migtune: $copy is used in place of this package's file. See /usr/share/doc/migtune/CHANGELOG.md" >&2
     fi
@@ -30,10 +30,16 @@ turn_policy_off() {
     --property EnvironmentFile=-/etc/migtune/policy.env /usr/bin/migtune renew --for slurm --mode off
 }
 
+# Only the controller has the token. A node may see the module too, on a shared file system.
+policy_may_be_on() {
+  if systemctl is-active --quiet migtune-policy.timer; then return 0; fi
+  [ -e /etc/slurm/migtune.lua ] && [ -e /etc/migtune/token ]
+}
+
 before_removal() {
   has_systemd || return 0
-  if systemctl is-active --quiet migtune-policy.timer; then
-    turn_policy_off || echo "migtune: the policy may still be on. Delete migtune.lua beside slurm.conf, and touch job_submit.lua" >&2
+  if policy_may_be_on; then
+    turn_policy_off || echo "migtune: turning the policy off failed. If migtune.lua is still beside slurm.conf, delete it and touch job_submit.lua" >&2
   fi
   systemctl disable --now --quiet migtune-policy.timer migtune.service migtune-exporter.service || true
 }

@@ -120,11 +120,20 @@ impl Controller {
         self.folder.join("job_submit.lua")
     }
 
-    /// Says so if Slurm surely does not call the module at submission.
+    /// Says so if Slurm does not call the module at submission.
     pub fn why_module_is_unused(&self) -> Option<&'static str> {
-        (!self.calls_lua).then_some(
-            "JobSubmitPlugins lacks lua, so Slurm does not call the module at submission",
-        )
+        if !self.calls_lua {
+            return Some(
+                "JobSubmitPlugins lacks lua, so Slurm does not call the module at submission",
+            );
+        }
+        let script = std::fs::read(self.submit_script()).unwrap_or_default();
+        if !String::from_utf8_lossy(&script).contains("migtune") {
+            return Some(
+                "job_submit.lua does not name migtune, so Slurm does not call the module at submission",
+            );
+        }
+        None
     }
 }
 

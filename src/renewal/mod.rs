@@ -138,6 +138,9 @@ impl RenewalRun<'_> {
     }
 
     async fn rehearse(&self) -> Result<()> {
+        if !self.controller.can_change_gpu_types() {
+            (self.tell)("would move no pending job, which needs Slurm 23.02 or later");
+        }
         if self.settings.mode == Mode::Off {
             return self.move_jobs(None).await;
         }
@@ -156,8 +159,8 @@ impl RenewalRun<'_> {
     /// Fails if Slurm hides users' jobs from each other, and the server would show them to all.
     async fn check_privacy(&self) -> Result<()> {
         if self.controller.hides_jobs().await? && self.server.is_open_to_all().await? {
-            let cause = "Slurm hides users' jobs, but the server shows them to anyone. \
-                         Give the server MIGTUNE_PRIVATE=true, and restart it";
+            let cause =
+                "give the server MIGTUNE_PRIVATE=true, or it would show jobs that Slurm hides";
             return Err(Error::io("PrivateData", cause));
         }
         Ok(())

@@ -30,6 +30,7 @@ say "sent by the first renewal: $(stored_runs | cut -d, -f1 | uniq -c | xargs)"
 say "modes: $(stat -c %a /etc/slurm/migtune.lua /etc/migtune/{token,serve.env} /var/lib/migtune/migtune.db | xargs)"
 say "advised: $(request)"
 step 6.
+printed "needs Slurm 23.02"
 eventually shows 6. again sbatch
 say "applied: $(request)"
 
@@ -77,10 +78,12 @@ printf '%s\n' 'ClusterId = 1' 'ProcId = 0' 'Owner = "ann"' 'Cmd = "fit"' 'Reques
 step On
 printed ann/fit
 
-# The package is removed while the policy applies.
+# The package is removed while the policy applies, and after its timer has been stopped.
 sed -i /MIGTUNE_MODE=off/d /etc/migtune/policy.env
 systemctl enable --quiet --now migtune migtune-policy.timer
 eventually shows 6. again sbatch
+systemctl stop migtune-policy.timer
+eventually has_renewed
 before=$(stored_runs)
 apt-get remove -y migtune &>"$desk/step.log"
 say "removed: $(request), running: [$(active_units)], left: $(cd /etc/migtune && echo *)"

@@ -27,6 +27,12 @@ say "the server has: $(curl --silent http://127.0.0.1:9480/policy-status | grep 
 say "stored: $(stored_runs | cut -d, -f1 | uniq -c | xargs)"
 say "in the backup: $("$old/bin/migtune" history export --history /root/migtune-0.3/migtune.db | grep -c ^root/) runs"
 
+cp /etc/slurm/job_submit.lua "$desk"
+sed -i /migtune/d /etc/slurm/job_submit.lua
+systemctl restart migtune-policy
+curl --silent http://127.0.0.1:9480/policy-status | grep -q "job_submit.lua does not name migtune"
+cp "$desk/job_submit.lua" /etc/slurm/
+
 # Slurm now hides users' jobs from each other, in accounting alone.
 echo PrivateData=jobs >>/etc/slurm/slurmdbd.conf
 systemctl restart slurmdbd
