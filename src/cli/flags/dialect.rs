@@ -13,7 +13,7 @@ use crate::{
 /// What the sources of runs leave unsaid.
 #[derive(Args, Clone)]
 pub(crate) struct DialectFlags {
-    /// What one of Slurm's GRES types means here, such as a100=A100-80GB or small=A100-80GB:1g.10gb. May be repeated
+    /// What one of Slurm's GRES types means here, such as a100=A100-80GB or small=A100-80GB:1g.10gb. Separate several with commas
     #[arg(long, value_name = "TYPE=MODEL", env = "MIGTUNE_GPU_TYPE", value_delimiter = ',', value_parser = gpu_type)]
     gpu_type: Vec<(String, String)>,
     /// The cluster of recorded runs and schedulers' records. Rows merge only within one cluster

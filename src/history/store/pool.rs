@@ -117,7 +117,7 @@ impl ConnectionPool {
     fn of_sqlite(location: &str, create: bool) -> Result<Self> {
         // An absolute path keeps SQLite from reading the name as a URI, or as `:memory:`.
         let file = std::path::absolute(location).map_err(|e| Error::io("--history", e))?;
-        if !file.exists() {
+        if !file.try_exists().map_err(|e| Error::io(location, e))? {
             if !create {
                 return Err(Error::NotFound(format!(
                     "there is no history at {location}; `migtune serve` or `migtune import` makes one"
