@@ -8,8 +8,7 @@ use crate::support::{
 
 /// These need a GPU, a cluster or a node to install on, or are the build and the tests themselves.
 /// guides.rs runs those that are in a guide.
-const NOT_RUN: [&str; 14] = [
-    "sudo ",
+const NOT_RUN: [&str; 12] = [
     "sbatch ",
     "nvidia-smi ",
     "kubectl ",
@@ -18,7 +17,6 @@ const NOT_RUN: [&str; 14] = [
     "docker ",
     "SLURM_TIME_FORMAT=%s sacct ",
     "condor_history ",
-    "echo MIGTUNE_",
     "packaging/build",
     "MIGTUNE_WORKLOAD=",
     "migtune trial ",
@@ -54,6 +52,8 @@ fn commands(page: &str) -> Vec<String> {
             .replace("cargo run --", "migtune")
     });
     lines
+        // A line with sudo anywhere in it would change the machine that runs the tests.
+        .filter(|line| !line.contains("sudo "))
         .filter(|line| !line.is_empty() && !NOT_RUN.iter().any(|start| line.starts_with(start)))
         .collect()
 }

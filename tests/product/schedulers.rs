@@ -44,7 +44,7 @@ fn an_untyped_job_takes_its_model_from_its_node_and_has_none_if_that_is_retired(
     let desk = Desk::new();
     desk.write(
         "site.txt",
-        "NodeName=a1 Gres=gpu:a30:4 State=IDLE\nNodeName=h1 Gres=gpu:h100:4 State=IDLE\n",
+        "NodeName=a1 CPUTot=8 Gres=gpu:a30:4 State=IDLE\nNodeName=h1 CPUTot=8 Gres=gpu:h100:4 State=IDLE\n",
     )
     .write(
         "jobs.txt",

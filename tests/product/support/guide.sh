@@ -31,7 +31,7 @@ eventually() {
 
 # The lines of the blocks in a language, each after the first word of its heading, such as "3.".
 blocks() {
-  awk -v fence='```'"$1" '/^```/ { inside = $0 == fence; next } inside { print heading, $0; next } /^#/ { heading = $2 }' \
+  awk -v language="$1" '/^(```|~~~)/ { inside = substr($0, 4) == language; next } inside { print heading, $0; next } /^#/ { heading = $2 }' \
     <(sed -z 's/\\\n//g' "$GUIDE")
 }
 
