@@ -34,6 +34,15 @@ pub(crate) struct ProfileOfModel {
     pub profile: ArcStr,
 }
 
+impl ProfileOfModel {
+    pub fn unknown() -> Self {
+        Self {
+            model: UNKNOWN.into(),
+            profile: UNKNOWN.into(),
+        }
+    }
+}
+
 /// What the name of a vGPU's product says of the GPU behind it.
 #[derive(Default)]
 pub(crate) struct VgpuBacking {

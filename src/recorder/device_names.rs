@@ -44,10 +44,7 @@ pub(super) fn model_and_profile(
             return names;
         }
     }
-    ProfileOfModel {
-        model: UNKNOWN.into(),
-        profile: UNKNOWN.into(),
-    }
+    ProfileOfModel::unknown()
 }
 
 /// Returns the name of what read a device's activity.

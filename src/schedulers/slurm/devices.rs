@@ -2,8 +2,6 @@
 //!
 //! It is given the clues, and knows nothing of sacct's columns.
 
-use std::collections::hash_map::Entry;
-
 use arcstr::ArcStr;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -314,8 +312,8 @@ fn may_have_slices(node: &Node) -> bool {
 /// Finds each job's device, and remembers the answers that many jobs share.
 #[derive(Default)]
 pub(super) struct JobDeviceFinder {
-    /// What each GRES type means, by the type and the job's likely model.
-    devices_by_type: HashMap<(String, Option<String>), ProfileOfModel>,
+    /// What each GRES type means, or why that is unclear, by the type and the job's likely model.
+    devices_by_type: HashMap<(String, Option<String>), Result<ProfileOfModel, String>>,
     /// Whether each partition may have slices.
     partitions: HashMap<Option<String>, bool>,
 }
@@ -330,10 +328,7 @@ impl JobDeviceFinder {
     ) -> Result<ProfileOfModel, String> {
         let mut device = match self.device_of_type(clues, context) {
             Err(_) if clues.is_untyped_on_retired_node(context) => {
-                return Ok(ProfileOfModel {
-                    model: UNKNOWN.into(),
-                    profile: UNKNOWN.into(),
-                });
+                return Ok(ProfileOfModel::unknown());
             }
             found => found?,
         };
@@ -388,12 +383,9 @@ impl JobDeviceFinder {
         let gpu = clues.likely_model(on_node, context);
         let gres_type = clues.telling_type(on_node);
         let key = (gres_type.into(), gpu.map(String::from));
-        match self.devices_by_type.entry(key) {
-            Entry::Occupied(known) => Ok(known.get().clone()),
-            Entry::Vacant(new) => {
-                let device = resolve_type(gres_type, SourceContext { gpu, ..context })?;
-                Ok(new.insert(device).clone())
-            }
-        }
+        self.devices_by_type
+            .entry(key)
+            .or_insert_with(|| resolve_type(gres_type, SourceContext { gpu, ..context }))
+            .clone()
     }
 }
