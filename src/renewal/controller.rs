@@ -7,7 +7,10 @@ use std::{
 
 use tokio::process::Command;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    text,
+};
 
 const LONGEST_COMMAND: Duration = Duration::from_secs(120);
 
@@ -127,8 +130,8 @@ impl Controller {
                 "JobSubmitPlugins lacks lua, so Slurm does not call the module at submission",
             );
         }
-        let script = std::fs::read(self.submit_script()).unwrap_or_default();
-        if !String::from_utf8_lossy(&script).contains("migtune") {
+        let script = text::read(&self.submit_script()).unwrap_or_default();
+        if !script.contains("migtune") {
             return Some(
                 "job_submit.lua does not name migtune, so Slurm does not call the module at submission",
             );
