@@ -19,34 +19,23 @@ pub(super) struct Batch {
     pub completes_until: i64,
 }
 
-/// The batches that bring the server up to date. Each is about a day, which bounds sacct's work.
-pub(super) struct Backlog {
-    /// Oldest first. An ordinary renewal has none.
-    pub older: Vec<Batch>,
-    pub newest: Batch,
-}
-
-impl Backlog {
-    /// The batches begin a day before `sent_until`, since a job's record can reach accounting late.
-    pub fn between(sent_until: i64, now: i64) -> Self {
-        let mut until = sent_until.clamp(now - LONGEST_BACKLOG_S, now);
-        let mut start = until - DAY_S;
-        let mut older = Vec::new();
-        loop {
-            until = (until + DAY_S).min(now);
-            let batch = Batch {
-                span: start..until + OVERLAP_S,
-                completes_until: until,
-            };
-            if until == now {
-                return Self {
-                    older,
-                    newest: batch,
-                };
-            }
-            older.push(batch);
-            start = until;
+/// Returns the batches that bring the server up to `now`, oldest first. Each is about a day, which bounds sacct's work.
+///
+/// They begin a day before `sent_until`, since a job's record can reach accounting late.
+pub(super) fn batches(sent_until: i64, now: i64) -> Vec<Batch> {
+    let mut until = sent_until.clamp(now - LONGEST_BACKLOG_S, now);
+    let mut start = until - DAY_S;
+    let mut batches = Vec::new();
+    loop {
+        until = (until + DAY_S).min(now);
+        batches.push(Batch {
+            span: start..until + OVERLAP_S,
+            completes_until: until,
+        });
+        if until == now {
+            return batches;
         }
+        start = until;
     }
 }
 
@@ -55,12 +44,6 @@ mod tests {
     use super::*;
 
     const NOW: i64 = 1000 * DAY_S;
-
-    fn batches(sent_until: i64, now: i64) -> Vec<Batch> {
-        let Backlog { mut older, newest } = Backlog::between(sent_until, now);
-        older.push(newest);
-        older
-    }
 
     #[test]
     fn an_ordinary_renewal_asks_once_for_the_last_day() {

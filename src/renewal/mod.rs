@@ -22,7 +22,6 @@ mod update;
 
 use std::{path::PathBuf, time::Instant};
 
-use backlog::Backlog;
 pub(crate) use client::ServerClient;
 use controller::Controller;
 use module::Module;
@@ -170,10 +169,13 @@ impl RenewalRun<'_> {
     /// first, so that an old day that the server refuses cannot hold them back.
     async fn send_backlog(&self, jobs: &[QueuedJob], sent_until: &mut Option<i64>) -> Result<()> {
         let last_time = self.server.jobs_sent_until().await?;
-        let backlog = Backlog::between(last_time, chrono::Utc::now().timestamp());
-        feed::send_jobs(self.server, jobs, &backlog.newest.span).await?;
+        let batches = backlog::batches(last_time, chrono::Utc::now().timestamp());
+        let Some((newest, older)) = batches.split_last() else {
+            return Ok(());
+        };
+        feed::send_jobs(self.server, jobs, &newest.span).await?;
         let started = Instant::now();
-        for batch in &backlog.older {
+        for batch in older {
             if started.elapsed() > backlog::LONGEST_CATCH_UP {
                 let cause = "there are more jobs than one renewal can send, so the next will go on";
                 return Err(Error::io("sacct", cause));
@@ -181,7 +183,7 @@ impl RenewalRun<'_> {
             feed::send_jobs(self.server, jobs, &batch.span).await?;
             *sent_until = Some(batch.completes_until);
         }
-        *sent_until = Some(backlog.newest.completes_until);
+        *sent_until = Some(newest.completes_until);
         Ok(())
     }
 
